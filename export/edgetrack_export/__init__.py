@@ -1,0 +1,1 @@
+"""Turns trained checkpoints into bundles. Runs on the workstation, and needs torch."""

@@ -1,0 +1,88 @@
+"""From a PyTorch tracker to its template and search graphs, by exact passes only."""
+
+import io
+import warnings
+
+import onnx
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+
+from edgetrack_export.model import Candidates, TrackerModel
+from edgetrack_export.passes.editing import fold_constants
+from edgetrack_export.passes.merge_linear import merge_linear_layers
+from edgetrack_export.passes.pixels import take_bgr_bytes
+from edgetrack_export.passes.split import OPSET, SearchPorts, split_template
+from edgetrack_runtime.manifest import PRIOR, RECENT_CROP, SEARCH_CROP, TEMPLATE_CROP, TEMPLATE_GRAPH
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+def search_names(sizes_px: list[int]) -> dict[str, int]:
+    """The graph that runs on every frame is `search`; any others carry their size."""
+    return {f"search_{size_px}" if index else "search": size_px for index, size_px in enumerate(sizes_px)}
+
+
+def input_shapes(model: TrackerModel, sizes_px: list[int]) -> dict[str, Shapes]:
+    """The inputs that the runtime fills, by graph."""
+    crops = [TEMPLATE_CROP, RECENT_CROP] if model.takes_recent_crop else [TEMPLATE_CROP]
+    template_px = model.crop.template_px
+    shapes: dict[str, Shapes] = {TEMPLATE_GRAPH: dict.fromkeys(crops, (1, 3, template_px, template_px))}
+    for name, size_px in search_names(sizes_px).items():
+        shapes[name] = {SEARCH_CROP: (1, 3, size_px, size_px)}
+        if model.takes_prior:
+            shapes[name][PRIOR] = (1, 3)
+    return shapes
+
+
+def named_outputs(candidates: Candidates) -> dict[str, Tensor]:
+    return {name: tensor for name, tensor in candidates._asdict().items() if tensor is not None}
+
+
+class _Joint(nn.Module):
+    """The template and every search as one function, so that passes can move work between them."""
+
+    def __init__(self, model: TrackerModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, template: list[Tensor], searches: list[list[Tensor]]) -> list[dict[str, Tensor]]:
+        state = self.model.template(*template)
+        return [named_outputs(self.model.deployed_search(crop, state, *rest)) for crop, *rest in searches]
+
+
+def build_graphs(model: TrackerModel, sizes_px: list[int]) -> dict[str, ir.Model]:
+    shapes = input_shapes(model, sizes_px)
+    joint, output_names = _trace(model, shapes)
+    fold_constants(joint)
+
+    def ports(values: list[ir.Value], names: dict[str, list[str]]) -> dict[str, dict[str, ir.Value]]:
+        remaining = iter(values)
+        return {graph: {name: next(remaining) for name in group} for graph, group in names.items()}
+
+    inputs = ports(list(joint.graph.inputs), {graph: list(group) for graph, group in shapes.items()})
+    crops = [value for group in inputs.values() for name, value in group.items() if name != PRIOR]
+    template_inputs = inputs.pop(TEMPLATE_GRAPH)
+    take_bgr_bytes(joint, crops, model.normalisation)
+    merge_linear_layers(joint, [value for group in inputs.values() for value in group.values()])
+    for name, value in template_inputs.items():
+        value.name = name
+    outputs = ports(list(joint.graph.outputs), dict.fromkeys(inputs, output_names))
+    searches = {name: SearchPorts(inputs[name], outputs[name]) for name in inputs}
+    return split_template(joint.graph, list(template_inputs.values()), searches)
+
+
+def _trace(model: TrackerModel, shapes: dict[str, Shapes]) -> tuple[ir.Model, list[str]]:
+    template, *searches = ([torch.ones(shape) for shape in group.values()] for group in shapes.values())
+    joint, file = _Joint(model).eval(), io.BytesIO()
+    with torch.no_grad(), warnings.catch_warnings():
+        output_names = list(joint(template, searches)[0])
+        # The tracer warns that shapes become constants, which is the aim. Parity is checked afterwards.
+        warnings.simplefilter("ignore")
+        # The torch.export route starts at opset 18 and cannot always convert down; TensorRT 8.6 stops at 17.
+        torch.onnx.export(joint, (template, searches), file, opset_version=OPSET, dynamo=False)  # type: ignore[arg-type]
+    return ir.from_proto(onnx.load_from_string(file.getvalue())), output_names
+
+
+def serialise(graphs: dict[str, ir.Model]) -> dict[str, bytes]:
+    return {name: ir.to_proto(graph).SerializeToString() for name, graph in graphs.items()}

@@ -1,0 +1,94 @@
+"""What export needs from a tracker."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from edgetrack_runtime.manifest import Crop, Decode, Layout
+
+Weights = dict[str, Tensor]
+TemplateState = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """The network takes (pixel - mean) / std, with pixels from 0 to 255 in its own colour order."""
+
+    rgb: bool = False
+    mean: tuple[float, ...] = (0.0, 0.0, 0.0)
+    std: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    def __call__(self, bgr_crops: Tensor) -> Tensor:
+        crops = (bgr_crops.flip(1) if self.rgb else bgr_crops).float()
+        mean, std = (crops.new_tensor(values).view(1, 3, 1, 1) for values in (self.mean, self.std))
+        return (crops - mean) / std
+
+
+IMAGENET = Normalisation(rgb=True, mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))
+
+
+class Candidates(NamedTuple):
+    """The one form in which every tracker answers."""
+
+    # (batch, cells), from 0 to 1; row by row, and anchor by anchor where there are anchors.
+    scores: Tensor
+    # (batch, 4, cells): x and y from the crop's middle, width, height; all in crop pixels.
+    boxes: Tensor
+    # (batch, channels, rows, columns): how the search crop looks, for the second stage.
+    features: Tensor
+    # (batch, 1) int32. If given, the network has chosen this cell, and `boxes` holds its box alone.
+    cell: Tensor | None = None
+
+
+class TrackerModel(nn.Module):
+    """A tracker's network, with the numbers of its published loop. Crops arrive normalised."""
+
+    crop: Crop
+    decode: Decode
+    normalisation = Normalisation()
+    # Whether `template` takes a second, recent crop of the target.
+    takes_recent_crop = False
+    # Whether `search` takes a third argument, (batch, 3): the previous width and height in crop pixels,
+    # and frame pixels per crop pixel.
+    takes_prior = False
+
+    def template(self, *crops: Tensor) -> TemplateState:
+        raise NotImplementedError
+
+    def search(self, crop: Tensor, state: TemplateState, *prior: Tensor) -> Candidates:
+        raise NotImplementedError
+
+    def deployed_search(self, crop: Tensor, state: TemplateState, *prior: Tensor) -> Candidates:
+        """What goes into the graph. An override may skip losing cells; export checks it against `search`."""
+        return self.search(crop, state, *prior)
+
+    def layout(self, search_px: int) -> Layout:
+        raise NotImplementedError
+
+    def smaller_search_sizes_px(self) -> list[int]:
+        """Crop sizes below `crop.search_px` that `search` accepts too, largest first."""
+        return []
+
+
+@dataclass(frozen=True)
+class Family:
+    """One network that checkpoints are matched against, by its keys and shapes."""
+
+    name: str
+    build: Callable[[], TrackerModel]
+    # Renames a checkpoint's tensors to the module's keys, and drops those that inference never reads.
+    adapt: Callable[[Weights], Weights] = dict
+
+
+def middle(values: Tensor, count: int, dim: int = 0) -> Tensor:
+    """The central `count` entries along one axis."""
+    return values.narrow(dim, (int(values.shape[dim]) - count) // 2, count)
+
+
+def hann_window(cells: int, full_cells: int, zero_ends: bool) -> tuple[float, ...]:
+    """The middle of a Hann window: a smaller grid cuts the window, so motion is penalised as before."""
+    length = full_cells if zero_ends else full_cells + 2
+    return tuple(middle(torch.hann_window(length, periodic=False, dtype=torch.float64), cells).tolist())

@@ -1,0 +1,1 @@
+"""Graph rewrites, each written once for every family."""

@@ -1,0 +1,1 @@
+"""Boards, memory traffic, run logs and reports."""

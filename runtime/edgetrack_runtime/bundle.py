@@ -1,0 +1,82 @@
+"""The bundle: the one file that crosses from workstation to device."""
+
+import hashlib
+import io
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.files import replacing
+from edgetrack_runtime.manifest import FORMAT_VERSION, TEMPLATE_GRAPH, Manifest
+
+MANIFEST_FILE = "manifest.json"
+SELF_TEST_FILE = "self_test.npz"
+MAX_UNPACKED_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Bundle:
+    manifest: Manifest
+    # Serialised ONNX by graph name.
+    graphs: dict[str, bytes]
+    # Inputs and expected outputs, keyed "graph/tensor".
+    self_test: dict[str, np.ndarray]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def write_bundle(bundle: Bundle, path: Path) -> None:
+    self_test = io.BytesIO()
+    np.savez(self_test, **bundle.self_test)  # type: ignore[arg-type]
+    files = {f"{name}.onnx": graph for name, graph in bundle.graphs.items()}
+    files[SELF_TEST_FILE] = self_test.getvalue()
+    checksums = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    manifest = msgspec.json.encode(msgspec.structs.replace(bundle.manifest, sha256=checksums))
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, data in {MANIFEST_FILE: msgspec.json.format(manifest), **files}.items():
+            # Weights barely compress, and inflating them would slow every start.
+            method = zipfile.ZIP_STORED if name.endswith(".onnx") else zipfile.ZIP_DEFLATED
+            archive.writestr(zipfile.ZipInfo(name), data, method)
+
+
+def read_bundle(path: Path) -> Bundle:
+    if not path.is_file():
+        raise EdgetrackError(f"There is no bundle at {path}.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _unpack(archive, path)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError) as error:
+        raise EdgetrackError(
+            f"{path} is damaged, or is not an edgetrack bundle ({error}). "
+            "`edgetrack export` makes a bundle from a checkpoint."
+        ) from error
+
+
+def _unpack(archive: zipfile.ZipFile, path: Path) -> Bundle:
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+        raise EdgetrackError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB.")
+    manifest_json = archive.read(MANIFEST_FILE)
+    version = msgspec.json.decode(manifest_json, type=_Versioned).format_version
+    if version != FORMAT_VERSION:
+        raise EdgetrackError(
+            f"{path} has bundle format {version}; this edgetrack reads {FORMAT_VERSION}. Upgrade edgetrack."
+        )
+    manifest = msgspec.json.decode(manifest_json, type=Manifest)
+
+    def verified(name: str) -> bytes:
+        data = archive.read(name)
+        if hashlib.sha256(data).hexdigest() != manifest.sha256.get(name):
+            raise ValueError(f"{name} does not match its checksum")
+        return data
+
+    names = [TEMPLATE_GRAPH, *(search.name for search in manifest.searches)]
+    graphs = {name: verified(f"{name}.onnx") for name in names}
+    with np.load(io.BytesIO(verified(SELF_TEST_FILE)), allow_pickle=False) as arrays:
+        return Bundle(manifest, graphs, dict(arrays))

@@ -1,0 +1,91 @@
+"""The manifest: every number that the runtime needs to drive a bundle's graphs."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from edgetrack_profiles.board import Board
+
+FORMAT_VERSION = 1
+
+# Graph and tensor names that export and the runtime agree on.
+TEMPLATE_GRAPH = "template"
+TEMPLATE_CROP = "template_crop"
+RECENT_CROP = "recent_crop"
+SEARCH_CROP = "search_crop"
+PRIOR = "prior"
+
+Pixels = Annotated[int, Meta(ge=8, le=2048)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class Crop(Struct, frozen=True, kw_only=True):
+    """A crop's side is its factor times the target's extent, as `rule` measures it."""
+
+    rule: Literal["area", "context", "context-subpixel"]
+    template_px: Pixels
+    template_factor: Positive
+    search_px: Pixels
+    search_factor: Positive
+    min_box_px: float = 10.0
+
+
+class Decode(Struct, frozen=True, kw_only=True):
+    """How the published tracker picks one candidate and moves to it."""
+
+    # None multiplies the scores by the window; a share blends the two.
+    window_influence: Share | None = None
+    penalty_k: float = 0.0
+    # None takes the candidate's size as it is.
+    size_rate: Share | None = None
+    # Below this score the last box is kept.
+    min_score: Share = 0.0
+    has_score: bool = True
+
+
+class Grid(Struct, frozen=True):
+    """Cell i of a map lies `first_px + i * stride_px` crop pixels from the crop's middle."""
+
+    first_px: float
+    stride_px: Positive
+
+
+class Layout(Struct, frozen=True, kw_only=True):
+    """Where a search graph's outputs lie in its crop."""
+
+    # One axis of the motion window; its length is the side of the score map.
+    window: Annotated[tuple[float, ...], Meta(min_length=1, max_length=256)]
+    score_grid: Grid
+    feature_grid: Grid
+    # Search tokens at the start and after each gate; empty for a convolutional network.
+    tokens: tuple[int, ...] = ()
+
+
+class Cost(Struct, frozen=True, kw_only=True):
+    macs: int
+    weight_bytes: int
+    # (cache bytes, estimated DDR bytes a run), by rising cache size.
+    ddr_bytes_by_cache: Annotated[tuple[tuple[int, int], ...], Meta(min_length=1)]
+
+
+class SearchGraph(Struct, frozen=True, kw_only=True):
+    name: str
+    size_px: Pixels
+    layout: Layout
+    cost: Cost
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    family: str
+    board: Board
+    precision: Precision = "fp32"
+    crop: Crop
+    decode: Decode
+    # Cheapest first.
+    searches: Annotated[tuple[SearchGraph, ...], Meta(min_length=1)]
+    # The largest self-test error allowed, as a share of each output's largest value.
+    self_test_tolerance: Positive = 1e-3
+    sha256: dict[str, str] = {}
