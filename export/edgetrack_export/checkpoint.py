@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import onnx
-import safetensors
+import safetensors.torch
 import torch
 
 from edgetrack_export.model import Weights
 from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.files import replacing
 
 FORMAT_VERSION = 1
 VERSION_KEY = "edgetrack_checkpoint"
@@ -41,6 +42,12 @@ def read_checkpoint(path: Path) -> Checkpoint:
     if not checkpoint.weights:
         raise EdgetrackError(f"{path} holds no model weights.")
     return checkpoint
+
+
+def write_checkpoint(weights: Weights, metadata: dict[str, str], path: Path) -> None:
+    tensors = {key: tensor.detach().cpu().contiguous() for key, tensor in weights.items()}
+    with replacing(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(tensors, metadata | {VERSION_KEY: str(FORMAT_VERSION)}))
 
 
 def _read_safetensors(path: Path) -> Checkpoint:

@@ -52,7 +52,12 @@ class FirstStage:
             self._fill = tuple(int(channel) for channel in cv2.mean(frame)[:3])
         for name in self._template_croppers:
             self.cut_template(name, frame, target)
+        self.encode_template()
+
+    def encode_template(self) -> None:
+        started_s = perf_counter()
         self.template.run()
+        self.work.inference_s += perf_counter() - started_s
 
     def cut_template(self, name: str, frame: np.ndarray, target: Target) -> None:
         self._template_croppers[name].cut(self._visible(frame), self.rule.template_region(target), self._fill)

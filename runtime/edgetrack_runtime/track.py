@@ -25,6 +25,8 @@ class Result:
     state: State
     total_s: float = field(compare=False)
     work: Work = field(compare=False, repr=False)
+    # What happened in this frame besides tracking, such as "init".
+    event: str | None = None
 
 
 class Track:
@@ -43,7 +45,7 @@ class Track:
         self._target = stage.rule.target(first_box)
         stage.start(frame, self._target)
         score = 1.0 if self._has_score else None
-        return Result(first_box, score, "tracking", perf_counter() - started_s, stage.work)
+        return Result(first_box, score, "tracking", perf_counter() - started_s, stage.work, "init")
 
     def update(self, frame: np.ndarray) -> Result:
         started_s = perf_counter()

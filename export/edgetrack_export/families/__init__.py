@@ -5,11 +5,11 @@ from pathlib import Path
 import torch
 
 from edgetrack_export.checkpoint import read_checkpoint
-from edgetrack_export.families import nanotrack, vittrack
+from edgetrack_export.families import gated, nanotrack, vittrack
 from edgetrack_export.model import Family, TrackerModel, Weights
 from edgetrack_profiles.errors import EdgetrackError
 
-FAMILIES = {family.name: family for module in (nanotrack, vittrack) for family in module.FAMILIES}
+FAMILIES = {family.name: family for module in (gated, nanotrack, vittrack) for family in module.FAMILIES}
 
 
 def load_model(path: Path) -> tuple[Family, TrackerModel]:

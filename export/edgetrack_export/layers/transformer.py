@@ -31,13 +31,18 @@ class Attention(nn.Module):
         self.qkv = nn.Linear(width, 3 * width)
         self.proj = nn.Linear(width, width)
 
-    def keys_and_values(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        return self._project(tokens, 1), self._project(tokens, 2)
-
     def forward(
-        self, tokens: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None = None
+        self, tokens: Tensor, streams: list[Tensor], key_bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The update for `tokens`, and the weights: (batch, heads, queries, keys), less `heads` if one."""
+        """The update for `tokens` from attending to `streams`, and the weights.
+
+        The weights are (batch, heads, queries, keys), without the heads axis if there is one head.
+        """
+        # Export merges one head's key and value projections away. With more heads, projecting each
+        # stream alone lets it move a template's share to the template graph.
+        if self.heads == 1:
+            streams = [torch.cat(streams, 1)]
+        keys, values = (torch.cat([self._project(stream, part) for stream in streams], -2) for part in (1, 2))
         queries = self._project(tokens, 0, scale=(self.width / self.heads) ** -0.5)
         logits = queries @ keys.transpose(-2, -1)
         if key_bias is not None:
@@ -74,21 +79,17 @@ class Block(nn.Module):
         self.norm1, self.attn = nn.LayerNorm(width, eps), Attention(width, heads)
         self.norm2, self.mlp = nn.LayerNorm(width, eps), Mlp(width, hidden, activation)
 
-    def attend(self, tokens: Tensor, first_query: int = 0) -> tuple[Tensor, Tensor]:
-        """Self-attention. Tokens before `first_query` are attended to, and then left out."""
-        normed = self.norm1(tokens)
-        update, weights = self.attn(normed[:, first_query:], *self.attn.keys_and_values(normed))
-        return tokens[:, first_query:] + update, weights
-
-    def attend_with(
-        self, tokens: Tensor, keys: Tensor, values: Tensor, key_bias: Tensor | None = None
+    def attend(
+        self, tokens: Tensor, first_query: int = 0, other: Tensor | None = None, key_bias: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Attention over another stream's keys and values, followed by the tokens' own."""
+        """Attention over `other`, if given, and the tokens themselves; with the weights.
+
+        Tokens before `first_query` are attended to, and then left out.
+        """
         normed = self.norm1(tokens)
-        own_keys, own_values = self.attn.keys_and_values(normed)
-        keys, values = torch.cat([keys, own_keys], -2), torch.cat([values, own_values], -2)
-        update, weights = self.attn(normed, keys, values, key_bias)
-        return tokens + update, weights
+        streams = [normed] if other is None else [self.norm1(other), normed]
+        update, weights = self.attn(normed[:, first_query:], streams, key_bias)
+        return tokens[:, first_query:] + update, weights
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
         return tokens + self.mlp(self.norm2(tokens))

@@ -1,0 +1,49 @@
+"""The `edgetrack` command. Each command imports its libraries as it runs, so that help is instant."""
+
+import os
+import sys
+from typing import NoReturn
+
+import typer
+
+from edgetrack.cli import evaluate, export, run, train
+from edgetrack_profiles.errors import EdgetrackError
+
+app = typer.Typer(
+    help="Put visual object trackers on Jetson Orin and Raspberry Pi.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("export")(export.export)
+app.command("run")(run.run)
+app.command("eval")(evaluate.evaluate)
+app.command("prepare")(train.prepare)
+app.command("train")(train.train)
+
+_EXTRA_OF_MODULE = {
+    **dict.fromkeys(("torch", "onnx", "onnx_ir", "onnxscript", "safetensors"), "export"),
+    **dict.fromkeys(("h5py", "huggingface_hub"), "train"),
+}
+
+
+def main() -> None:
+    # OpenCV and FFmpeg would print their own account of a fault before ours.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    try:
+        app(prog_name="edgetrack")
+    except EdgetrackError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}.")
+    except ModuleNotFoundError as error:
+        if (extra := _EXTRA_OF_MODULE.get(error.name or "")) is None:
+            raise
+        _fail(f'This command needs {error.name}. In a checkout of edgetrack, run: pip install ".[{extra}]"')
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(1)

@@ -1,0 +1,1 @@
+"""Labelled footage and images, in the layouts that their publishers use."""

@@ -1,0 +1,1 @@
+"""Training for edgetrack's own family. Needs the `train` extra."""

@@ -1,0 +1,123 @@
+"""The training cache: one HDF5 file of decoded views, and optionally of embedded pairs."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.files import replacing
+
+FORMAT_VERSION = 1
+VERSION_KEY = "edgetrack_cache"
+
+VIEW_RECORD = np.dtype(
+    [
+        ("offset", "i8"),
+        ("height", "i4"),
+        ("width", "i4"),
+        ("box", "f4", 4),
+        ("video_id", "i4"),
+        ("frame_id", "i4"),
+        ("crc32", "u4"),
+    ]
+)
+
+
+class View(NamedTuple):
+    """The surroundings of one object in one frame: BGR pixels, and the object's x, y, w, h in them."""
+
+    image: np.ndarray
+    box: np.ndarray
+
+
+def file_crc32(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+class CacheWriter:
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self._pixels = file.create_dataset("pixels", (0,), np.uint8, maxshape=(None,), chunks=(1 << 20,))
+        self._records: list[tuple] = []
+        self._names: list[str] = []
+        self._sources: dict[Path, int] = {}
+
+    def add_source(self, path: Path) -> None:
+        self._sources[path.resolve()] = file_crc32(path)
+
+    def add_track(self, name: str, views: dict[int, View]) -> None:
+        """One object's views by frame number. A still image is a track of one."""
+        if not views:
+            return
+        for frame_id, (image, box) in views.items():
+            pixels, offset = image.ravel(), len(self._pixels)
+            self._pixels.resize((offset + pixels.size,))
+            self._pixels[offset:] = pixels
+            self._records.append((offset, *image.shape[:2], box, len(self._names), frame_id, zlib.crc32(pixels)))
+        self._names.append(name)
+
+    def finish(self) -> None:
+        if len(self._names) < 2:
+            raise EdgetrackError(f"Training needs at least two objects, and the data has {len(self._names)}.")
+        records = np.array(self._records, VIEW_RECORD)
+        self._file["views"] = records
+        self._file["video_names"] = self._names
+        self._file["source_paths"] = [str(path) for path in self._sources]
+        self._file["source_crc32"] = np.array(list(self._sources.values()), np.uint32)
+        self._file.attrs.update({VERSION_KEY: FORMAT_VERSION, "views_crc32": zlib.crc32(records.tobytes())})
+
+
+@contextmanager
+def writing_cache(path: Path) -> Iterator[CacheWriter]:
+    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
+        writer = CacheWriter(file)
+        yield writer
+        writer.finish()
+
+
+class Cache:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise EdgetrackError(f"There is no cache at {path}. `edgetrack prepare` builds one.")
+        try:
+            # Views are read at random, so caching whole chunks would only copy more.
+            self.file = h5py.File(path, "r", rdcc_nbytes=0, locking=False)
+            if self.file.attrs[VERSION_KEY] > FORMAT_VERSION:
+                raise EdgetrackError(f"{path} was written by a newer edgetrack. Upgrade edgetrack.")
+            self.records: np.ndarray = self.file["views"][:]
+            self._pixels = self.file["pixels"]
+            intact = zlib.crc32(self.records.tobytes()) == self.file.attrs["views_crc32"]
+        except (OSError, KeyError) as error:
+            raise EdgetrackError(f"{path} is damaged, or is not an edgetrack cache ({error}).") from error
+        if not intact:
+            raise EdgetrackError(f"{path} is corrupt: its table of views fails its checksum.")
+        # Each track's views are the records from its start to the next one's.
+        self.track_starts = np.flatnonzero(np.diff(self.records["video_id"], prepend=-1, append=-1))
+
+    def view(self, index: int) -> View:
+        offset, height, width, box, *_ = self.records[index].item()
+        return View(self._pixels[offset : offset + height * width * 3].reshape(height, width, 3), box)
+
+    def verify(self) -> None:
+        """Raise, naming the first damaged view or changed source. A source that has gone is no fault."""
+        for index, record in enumerate(self.records):
+            if zlib.crc32(self.view(index).image.data) != record["crc32"]:
+                name = self.file["video_names"].asstr()[record["video_id"]]
+                raise EdgetrackError(
+                    f"{self.path} is corrupt: frame {record['frame_id']} of {name} fails its checksum. "
+                    "Run `edgetrack prepare` again."
+                )
+        sources = map(Path, self.file["source_paths"].asstr()[:])
+        for source, checksum in zip(sources, self.file["source_crc32"][:], strict=True):
+            if source.is_file() and file_crc32(source) != checksum:
+                raise EdgetrackError(f"{source} has changed since {self.path} was built. Prepare it again.")

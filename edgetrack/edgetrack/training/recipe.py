@@ -1,0 +1,55 @@
+"""Every choice that shapes a training run."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from edgetrack_profiles.errors import EdgetrackError
+
+Count = Annotated[int, msgspec.Meta(gt=0)]
+Weight = Annotated[float, msgspec.Meta(ge=0)]
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    preset: Literal["nano", "base"] = "nano"
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    steps: Count = 50_000
+    # For each process.
+    batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
+    video_share: Share = 0.4
+
+    learning_rate: Weight = 2e-3
+    stem_rate_share: Weight = 0.2
+    weight_decay: Weight = 0.03
+    warmup_steps: Count = 100
+    # The rate holds steady and then falls to zero over this share of the steps, so a run can be lengthened.
+    decay_share: Share = 0.5
+    # Gates are soft until this step, and then cut as they will be in the bundle.
+    hard_gates_from_step: Annotated[int, msgspec.Meta(ge=0)] = 500
+    precision: Literal["fp32", "bf16"] = "fp32"
+    compile: bool = False
+
+    labels: Literal["box", "ellipse"] = "box"
+    quality: Literal["pss", "centre-ness", "iou"] = "pss"
+    box_weight: Weight = 1.0
+    identity_weight: Weight = 0.8
+    smoothness_weight: Weight = 0.3
+    gate_weight: Weight = 0.2
+    instance: Literal["none", "video", "object"] = "none"
+    instance_weight: Weight = 0.05
+    # A checkpoint of any supported family.
+    teacher: str | None = None
+    distillation_weight: Weight = 1.0
+    meta_weight: Weight = 0.0
+
+
+def make_recipe(path: Path | None, settings: list[str]) -> Recipe:
+    """The defaults, overridden by a TOML file and then by `name=value` settings."""
+    try:
+        fields = msgspec.toml.decode(path.read_text(encoding="utf-8-sig")) if path else {}
+        fields |= {name: value for name, _, value in (setting.partition("=") for setting in settings)}
+        return msgspec.convert(fields, Recipe, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise EdgetrackError(f"The recipe is not valid: {error}") from error

@@ -1,0 +1,96 @@
+"""A run's folder: `run.json` at the start, `frames.jsonl` as it goes, `summary.json` at the end."""
+
+import time
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import msgspec
+
+from edgetrack_profiles.board import Board
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.files import replacing
+
+FORMAT_VERSION = 1
+INFO_FILE = "run.json"
+FRAMES_FILE = "frames.jsonl"
+SUMMARY_FILE = "summary.json"
+STAGES = ("capture", "crop", "inference", "decode")
+
+
+class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    # ISO 8601, with the time zone.
+    started: str
+    source: str
+    source_fps: float | None
+    live: bool
+    bundle: str
+    family: str
+    precision: str
+    # Search tokens at the start and after each gate.
+    tokens: tuple[int, ...]
+    board: Board
+    backend: str
+    threads: int
+    plain: bool
+
+
+class FrameRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """One target in one frame. Capture, latency and drops are the whole frame's, and repeat."""
+
+    frame: int
+    target: int
+    box: tuple[float, float, float, float]
+    score: float | None
+    state: str
+    # Since the run's first frame was captured.
+    capture_time_s: float
+    capture_ms: float
+    crop_ms: float
+    inference_ms: float
+    decode_ms: float
+    latency_ms: float
+    # Frames lost since the one before.
+    dropped: int
+    ddr_bytes: int | None
+    ddr_method: Literal["estimated", "measured", "unavailable"]
+    event: str | None = None
+
+
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise EdgetrackError(f"{folder} is not an empty folder, and a run never overwrites. Choose another --out.")
+
+
+def new_run_folder(requested: Path | None) -> Path:
+    if requested is not None:
+        check_unused(requested)
+        requested.mkdir(parents=True, exist_ok=True)
+        return requested
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in count(1):
+        folder = Path("runs", stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return folder
+    raise AssertionError
+
+
+def write_json(value: object, path: Path) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+class FrameLog:
+    """Writes each frame's lines in one call, so that a killed run leaves whole lines."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._encoder = msgspec.json.Encoder()
+
+    def write(self, records: list[FrameRecord]) -> None:
+        self._file.write(self._encoder.encode_lines(records))
+        self._file.flush()

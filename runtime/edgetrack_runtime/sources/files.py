@@ -1,0 +1,93 @@
+"""Video files and image folders. Neither ever drops a frame."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from time import perf_counter
+
+import cv2
+import numpy as np
+
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.sources.base import Frame, Source
+
+IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"})
+VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm"})
+# OpenCV reports a damaged frame just as it does the end of the file; only reading on tells them apart.
+_READS_PAST_FAILURE = 300
+
+
+def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
+    """In natural order, so that 2.jpg comes before 10.jpg. Hidden files are left out."""
+    files = [path for path in folder.glob("[!.]*") if path.suffix.lower() in suffixes]
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name.lower()))
+
+
+def read_image(path: Path) -> np.ndarray:
+    data = np.fromfile(path, np.uint8)
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    if image is None:
+        raise EdgetrackError(f"{path} cannot be read as an image.")
+    return image
+
+
+def frame_rate(capture: cv2.VideoCapture) -> float | None:
+    fps = capture.get(cv2.CAP_PROP_FPS)
+    return fps if math.isfinite(fps) and 0 < fps <= 2000 else None
+
+
+class ImageFiles(Source):
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.name = str(paths[0].parent)
+        self.frame_count = len(paths)
+        self._paths = paths
+
+    def __iter__(self) -> Iterator[Frame]:
+        for index, path in enumerate(self._paths):
+            started_s = perf_counter()
+            image = read_image(path)
+            read_s = perf_counter()
+            yield Frame(image, index, read_s, read_s - started_s)
+
+
+class VideoFile(Source):
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        # An absolute path cannot be taken for a protocol, such as concat: or http:.
+        self._capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+        # FFmpeg renders plain text as a video of a terminal.
+        is_text = self._capture.get(cv2.CAP_PROP_FOURCC) == int.from_bytes(b"ansi", "little")
+        if not self._capture.isOpened() or is_text:
+            raise EdgetrackError(f"{path} cannot be read as a video: it is damaged, or of an unknown format.")
+        self.fps = frame_rate(self._capture)
+        self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None
+
+    def __iter__(self) -> Iterator[Frame]:
+        index = 0
+        while True:
+            started_s = perf_counter()
+            found, image = self._capture.read()
+            if not found:
+                break
+            read_s = perf_counter()
+            yield Frame(image, index, read_s, read_s - started_s)
+            index += 1
+        if index == 0 or any(self._capture.grab() for _ in range(_READS_PAST_FAILURE)):
+            raise EdgetrackError(f"{self.name} is damaged: frame {index} cannot be decoded.")
+
+    def close(self) -> None:
+        self._capture.release()
+
+
+def open_footage(path: Path) -> Source:
+    """A video file, or a folder of images."""
+    if not path.exists():
+        raise EdgetrackError(f"There is no video or folder at {path}.")
+    if not path.is_dir():
+        return VideoFile(path)
+    if images := list_files(path, IMAGE_SUFFIXES):
+        return ImageFiles(images)
+    inside = [*list_files(path, VIDEO_SUFFIXES), *(path / name for name in ("img", "color"))]
+    hint = next((f" Did you mean {entry}?" for entry in inside if entry.exists()), "")
+    raise EdgetrackError(f"The folder {path} holds no images.{hint}")

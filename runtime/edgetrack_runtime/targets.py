@@ -1,0 +1,43 @@
+"""Several targets on one loaded bundle."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.backends.base import Backend
+from edgetrack_runtime.inputs import checked_frame
+from edgetrack_runtime.manifest import Manifest
+from edgetrack_runtime.track import Result, Track
+
+MAX_TARGETS = 64
+
+
+class Targets:
+    """Tracks by id. An id is never used twice."""
+
+    def __init__(self, manifest: Manifest, backend: Backend, plain: bool = False) -> None:
+        self._manifest, self._backend, self._plain = manifest, backend, plain
+        self._tracks: dict[int, Track] = {}
+        # A removed target's buffers serve the next one.
+        self._spare: list[Track] = []
+        self._next_id = 0
+
+    def add(self, frame: np.ndarray, box: Sequence[float]) -> tuple[int, Result]:
+        if len(self._tracks) == MAX_TARGETS:
+            raise EdgetrackError(f"At most {MAX_TARGETS} targets can be tracked at once.")
+        if not self._spare:
+            self._spare.append(Track(self._manifest, self._backend.bind(), self._plain))
+        result = self._spare[-1].init(frame, box)
+        target_id, self._next_id = self._next_id, self._next_id + 1
+        self._tracks[target_id] = self._spare.pop()
+        return target_id, result
+
+    def remove(self, target_id: int) -> None:
+        if target_id not in self._tracks:
+            raise EdgetrackError(f"There is no target {target_id}.")
+        self._spare.append(self._tracks.pop(target_id))
+
+    def update(self, frame: np.ndarray) -> dict[int, Result]:
+        frame = checked_frame(frame)
+        return {target_id: track.update(frame) for target_id, track in self._tracks.items()}
