@@ -41,7 +41,9 @@ def overall(scores: Iterable[Score]) -> Score:
     return Score("overall", sum(frames), fmean(aucs), fmean(precisions))
 
 
-def evaluate(tracker: SingleTracker, sequence: Sequence, on_frame: Callable[[], None] = lambda: None) -> Score:
+def evaluate(
+    tracker: SingleTracker, sequence: Sequence, on_frame: Callable[[], None] = lambda: None
+) -> Score:
     """Start from the first labelled box, and never restart."""
     boxes: list[Box] = []
     truth = []

@@ -112,7 +112,9 @@ def _read_pickled(path: Path) -> Checkpoint:
             raise EdgetrackError(f"{path} is a TorchScript program. Save its state_dict() instead.")
     # `weights_only` refuses whole files for one stray object, such as a numpy scalar or a trainer.
     tensors_only = types.ModuleType("tensors_only")
-    vars(tensors_only).update(Unpickler=_TensorUnpickler, load=lambda file, **_: _TensorUnpickler(file).load())
+    vars(tensors_only).update(
+        Unpickler=_TensorUnpickler, load=lambda file, **_: _TensorUnpickler(file).load()
+    )
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about pickle protocols and the source of pickled classes
         saved = torch.load(file, map_location="cpu", pickle_module=tensors_only, weights_only=False)

@@ -12,10 +12,10 @@ from edgetrack_runtime.manifest import Cost
 CACHE_SIZES_BYTES = [1 << power for power in range(17, 28)]
 _PAGE_BYTES = 16384
 # Engines do these in the buffer that they are given, or inside the operation before.
-_IN_PLACE = frozenset(
-    "Reshape Flatten Squeeze Unsqueeze Identity Relu Clip HardSwish HardSigmoid Sigmoid Erf Add Mul Div "
-    "QuantizeLinear DequantizeLinear".split()
-)
+_IN_PLACE = {
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity", "QuantizeLinear", "DequantizeLinear"),
+    *("Relu", "Clip", "HardSwish", "HardSigmoid", "Sigmoid", "Erf", "Add", "Mul", "Div"),
+}
 
 
 def graph_cost(graph: ir.Graph) -> Cost:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from edgetrack_runtime.manifest import Crop, Decode, Layout
 
@@ -22,9 +23,11 @@ class Normalisation:
     std: tuple[float, ...] = (1.0, 1.0, 1.0)
 
     def __call__(self, bgr_crops: Tensor) -> Tensor:
-        crops = (bgr_crops.flip(1) if self.rgb else bgr_crops).float()
-        mean, std = (crops.new_tensor(values).view(1, 3, 1, 1) for values in (self.mean, self.std))
-        return (crops - mean) / std
+        crops = bgr_crops.float()
+        mean, std = crops.new_tensor(self.mean), crops.new_tensor(self.std)
+        # One convolution is several times quicker than three broadcasts over interleaved pixels.
+        mix = torch.diag(1 / std)
+        return F.conv2d(crops, (mix.flip(1) if self.rgb else mix)[..., None, None], -mean / std)
 
 
 IMAGENET = Normalisation(rgb=True, mean=(123.675, 116.28, 103.53), std=(58.395, 57.12, 57.375))

@@ -25,7 +25,9 @@ def describe(
     model: TrackerModel, family: str, board: Board, graphs: dict[str, ir.Model], sizes_px: list[int]
 ) -> Manifest:
     searches = tuple(
-        SearchGraph(name=name, size_px=size_px, layout=model.layout(size_px), cost=graph_cost(graphs[name].graph))
+        SearchGraph(
+            name=name, size_px=size_px, layout=model.layout(size_px), cost=graph_cost(graphs[name].graph)
+        )
         for name, size_px in search_names(sizes_px).items()
     )
     return Manifest(family=family, board=board, crop=model.crop, decode=model.decode, searches=searches)

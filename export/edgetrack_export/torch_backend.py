@@ -22,7 +22,9 @@ class TorchBackend(Backend):
         network: Network = {}
         state: list[TemplateState] = [()]
         for name, shapes in self._shapes.items():
-            inputs = {key: np.ones(shape, np.float32 if key == PRIOR else np.uint8) for key, shape in shapes.items()}
+            inputs = {
+                key: np.ones(shape, np.float32 if key == PRIOR else np.uint8) for key, shape in shapes.items()
+            }
             outputs: dict[str, np.ndarray] = {}
             run = partial(self._run, name, inputs, outputs, state)
             run()  # allocates the outputs
@@ -34,7 +36,11 @@ class TorchBackend(Backend):
 
     @torch.no_grad()
     def _run(
-        self, name: str, inputs: dict[str, np.ndarray], outputs: dict[str, np.ndarray], state: list[TemplateState]
+        self,
+        name: str,
+        inputs: dict[str, np.ndarray],
+        outputs: dict[str, np.ndarray],
+        state: list[TemplateState],
     ) -> None:
         model = self._model
         first, *rest = (

@@ -60,7 +60,9 @@ class FrameRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 def check_unused(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise EdgetrackError(f"{folder} is not an empty folder, and a run never overwrites. Choose another --out.")
+        raise EdgetrackError(
+            f"{folder} is not an empty folder, and a run never overwrites. Choose another --out."
+        )
 
 
 def new_run_folder(requested: Path | None) -> Path:

@@ -30,7 +30,12 @@ class Histogram:
     def spread(self) -> Spread | None:
         if not (count := self._bins.total()):
             return None
-        return Spread(*(float(f"{value:.4g}") for value in (self._total / count, *map(self._quantile, (0.5, 0.95, 0.99)))))
+        return Spread(
+            *(
+                float(f"{value:.4g}")
+                for value in (self._total / count, *map(self._quantile, (0.5, 0.95, 0.99)))
+            )
+        )
 
     def _quantile(self, share: float) -> float:
         remaining = math.ceil(share * self._bins.total())

@@ -27,6 +27,8 @@ class Region(NamedTuple):
     step: float
     # Frame pixels per crop pixel when decoding. Published trackers round `step` but not always this.
     scale: float
+    # Left, top and side, where the region is a square of whole pixels.
+    square: tuple[int, int, int] | None = None
 
 
 class CropRule(ABC):
@@ -63,7 +65,7 @@ class CropRule(ABC):
 def _resized(left: int, top: int, side: int, size_px: int, scale: float) -> Region:
     """The sampling that `cv2.resize` would apply to a square of whole pixels."""
     step = side / size_px
-    return Region(left + (step - 1) / 2, top + (step - 1) / 2, step, scale)
+    return Region(left + (step - 1) / 2, top + (step - 1) / 2, step, scale, (left, top, side))
 
 
 class AreaRule(CropRule):

@@ -43,6 +43,9 @@ class Decode(Struct, frozen=True, kw_only=True):
     # Below this score the last box is kept.
     min_score: Share = 0.0
     has_score: bool = True
+    # For a model with a recent template: this often, it becomes the best-scoring view since the last time.
+    recent_interval_frames: Annotated[int, Meta(ge=0)] = 0
+    recent_min_score: Share = 0.5
 
 
 class Grid(Struct, frozen=True):

@@ -22,14 +22,18 @@ def draw_records(image: np.ndarray, records: list[FrameRecord]) -> np.ndarray:
         label = f"{record.target} {record.state}" + ("" if record.score is None else f" {record.score:.2f}")
         cv2.rectangle(image, (left, top), (left + width, top + height), colour, weight + 1)
         origin = (left, max(top - 5 * weight, 12 * weight))
-        cv2.putText(image, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.45 * weight, colour, weight, cv2.LINE_AA)
+        cv2.putText(
+            image, label, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.45 * weight, colour, weight, cv2.LINE_AA
+        )
     return image
 
 
 class VideoSaver:
     def __init__(self, path: Path, fps: float | None, size: tuple[int, int]) -> None:
         self._size = size
-        self._writer = cv2.VideoWriter(str(path.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), fps or 30.0, size)
+        self._writer = cv2.VideoWriter(
+            str(path.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), fps or 30.0, size
+        )
         if not self._writer.isOpened():
             raise EdgetrackError(f"Cannot write the video {path}.")
 

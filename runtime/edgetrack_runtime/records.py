@@ -13,7 +13,8 @@ from edgetrack_runtime.track import Result
 class Recorder:
     def __init__(self, manifest: Manifest, cache_bytes: int) -> None:
         self._graph_bytes = {
-            search.name: graph_bytes(search.cost.ddr_bytes_by_cache, cache_bytes) for search in manifest.searches
+            search.name: graph_bytes(search.cost.ddr_bytes_by_cache, cache_bytes)
+            for search in manifest.searches
         }
         self._first_captured_s: float | None = None
         self._previous_index = 0

@@ -97,7 +97,9 @@ def _open_sinks(stack: ExitStack, options: RunOptions, info: runlog.RunInfo, fir
     sinks: list[Sink] = [lambda _, records: log.write(records), lambda _, records: statistics.add(records)]
     if folder and options.save_video:
         height, width = first.image.shape[:2]
-        sinks.append(stack.enter_context(closing(VideoSaver(folder / VIDEO_FILE, info.source_fps, (width, height)))))
+        sinks.append(
+            stack.enter_context(closing(VideoSaver(folder / VIDEO_FILE, info.source_fps, (width, height))))
+        )
     if sys.stderr.isatty():
         sinks.append(stack.enter_context(closing(StatusLine(statistics))))
     return sinks

@@ -12,7 +12,12 @@ err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr
 
 
 def progress_bar() -> Progress:
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
     return Progress(*columns, console=err, transient=True, refresh_per_second=4, disable=not err.is_terminal)
 
 

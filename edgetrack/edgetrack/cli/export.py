@@ -18,9 +18,12 @@ _TARGETS = "orin, orin-nano, orin-nx, agx-orin, pi4, pi5, cpu, or a board's TOML
 def export(
     target: Annotated[str, typer.Option(help=_TARGETS)],
     checkpoint: Annotated[
-        Path | None, typer.Argument(metavar="[CHECKPOINT]", help="Trained weights; the built-in model if left out.")
+        Path | None,
+        typer.Argument(metavar="[CHECKPOINT]", help="Trained weights; the built-in model if left out."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE.etb", help="[default: CHECKPOINT-TARGET.etb]")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.etb", help="[default: CHECKPOINT-TARGET.etb]")
+    ] = None,
 ) -> None:
     """Turn a checkpoint into a bundle for a board."""
     from edgetrack.cli import display
@@ -31,7 +34,9 @@ def export(
     checkpoint = checkpoint or BUILTIN_CHECKPOINT
     out = out or Path(f"{checkpoint.stem}-{Path(target).stem.lower()}.etb")
     if out.exists() and (out.suffix != ".etb" or out.is_dir()):
-        raise EdgetrackError(f"{out} exists and is not a bundle, so it will not be replaced. Choose another --out.")
+        raise EdgetrackError(
+            f"{out} exists and is not a bundle, so it will not be replaced. Choose another --out."
+        )
 
     from edgetrack_export.families import load_model
     from edgetrack_export.pipeline import export_model

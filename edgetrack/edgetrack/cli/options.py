@@ -11,5 +11,6 @@ BundlePath = Annotated[
 Threads = Annotated[int | None, typer.Option(help="Inference threads. [default: from the board profile]")]
 Plain = Annotated[bool, typer.Option("--plain", help="Run the model's published loop and nothing more.")]
 BackendName = Annotated[
-    str | None, typer.Option("--backend", help="onnxruntime (CPU) or tensorrt. [default: from the board profile]")
+    str | None,
+    typer.Option("--backend", help="onnxruntime (CPU) or tensorrt. [default: from the board profile]"),
 ]

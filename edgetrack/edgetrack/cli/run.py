@@ -1,6 +1,5 @@
 """`edgetrack run`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,14 +12,20 @@ from edgetrack_profiles.errors import EdgetrackError
 def run(
     bundle: BundlePath = None,
     camera: Annotated[int | None, typer.Option(min=0, max=99, help="A camera's number.")] = None,
-    video: Annotated[str | None, typer.Option(help="A video file, a folder of images, or an RTSP address.")] = None,
+    video: Annotated[
+        str | None, typer.Option(help="A video file, a folder of images, or an RTSP address.")
+    ] = None,
     box: Annotated[
-        list[str] | None, typer.Option(metavar="x,y,w,h", help="A target in the first frame. Repeat for more.")
+        list[str] | None,
+        typer.Option(metavar="x,y,w,h", help="A target in the first frame. Repeat for more."),
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="A new or empty folder; - streams the lines. [default: runs/TIME]")
+        str | None,
+        typer.Option(metavar="DIR", help="A new or empty folder; - streams the lines. [default: runs/TIME]"),
     ] = None,
-    save_video: Annotated[bool, typer.Option("--save-video", help="Write DIR/video.mp4 with the boxes.")] = False,
+    save_video: Annotated[
+        bool, typer.Option("--save-video", help="Write DIR/video.mp4 with the boxes.")
+    ] = False,
     threads: Threads = None,
     plain: Plain = False,
     backend: BackendName = None,
@@ -34,7 +39,9 @@ def run(
 
     from edgetrack.cli.console_run import RunOptions, run_on_console
 
-    run_on_console(RunOptions(bundle or BUILTIN_BUNDLE, camera, video, boxes, out, save_video, threads, plain, backend))
+    run_on_console(
+        RunOptions(bundle or BUILTIN_BUNDLE, camera, video, boxes, out, save_video, threads, plain, backend)
+    )
 
 
 def _parse_box(text: str) -> tuple[float, float, float, float]:

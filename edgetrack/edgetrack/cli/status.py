@@ -22,9 +22,15 @@ class StatusLine:
             return
         self._due_s = frame.captured_s + _REDRAW_EVERY_S
         first, statistics = records[0], self._statistics
-        parts = [f"frame {frame.index}", f"{statistics.fps or 0:.0f} fps", f"latency {first.latency_ms:.1f} ms"]
+        parts = [
+            f"frame {frame.index}",
+            f"{statistics.fps or 0:.0f} fps",
+            f"latency {first.latency_ms:.1f} ms",
+        ]
         if first.ddr_bytes is not None:
-            parts.append(f"DDR {sum(record.ddr_bytes or 0 for record in records) / 1e6:.1f} MB {first.ddr_method}")
+            parts.append(
+                f"DDR {sum(record.ddr_bytes or 0 for record in records) / 1e6:.1f} MB {first.ddr_method}"
+            )
         parts += [f"{statistics.dropped} dropped", " ".join(record.state for record in records)]
         line = " | ".join(parts)[: shutil.get_terminal_size().columns - 1]
         print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)

@@ -93,7 +93,9 @@ def _footage(folder: Path) -> Path | list[Path]:
     if len(images) > 1:
         return images
     if len(videos) != 1:
-        raise EdgetrackError(f"{folder} has labels, so it needs one video or its frames; it has {len(videos)} videos.")
+        raise EdgetrackError(
+            f"{folder} has labels, so it needs one video or its frames; it has {len(videos)} videos."
+        )
     return videos[0]
 
 
@@ -106,7 +108,9 @@ def _without_absences(boxes: np.ndarray, files: dict[str, Path]) -> np.ndarray:
     return boxes
 
 
-def _sequence(name: str, footage: Path | list[Path], boxes: np.ndarray, first_frame: int | None = None) -> Sequence:
+def _sequence(
+    name: str, footage: Path | list[Path], boxes: np.ndarray, first_frame: int | None = None
+) -> Sequence:
     if isinstance(footage, list):
         if first_frame is not None and len(footage) > len(boxes):
             footage = footage[first_frame : first_frame + len(boxes)]
@@ -126,4 +130,6 @@ def labelled_frames(sequence: Sequence) -> Iterator[tuple[np.ndarray, np.ndarray
             if frames <= len(sequence.boxes):
                 yield frame.image, sequence.boxes[frame.index]
     if frames != len(sequence.boxes):
-        raise EdgetrackError(f"The sequence {sequence.name} has {frames} frames but {len(sequence.boxes)} labels.")
+        raise EdgetrackError(
+            f"The sequence {sequence.name} has {frames} frames but {len(sequence.boxes)} labels."
+        )

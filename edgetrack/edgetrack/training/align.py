@@ -33,7 +33,11 @@ def align(view: View, reference: View) -> View | None:
         np.array([reference_points[match.trainIdx].pt for match in matches]),
         method=cv2.RANSAC,
     )
-    if matrix is None or inliers.sum() < MIN_MATCHES or not 1 / _MAX_ZOOM < np.hypot(*matrix[0, :2]) < _MAX_ZOOM:
+    if (
+        matrix is None
+        or inliers.sum() < MIN_MATCHES
+        or not 1 / _MAX_ZOOM < np.hypot(*matrix[0, :2]) < _MAX_ZOOM
+    ):
         return None
     # Turn about the target, so that it stays inside the view.
     centre = view.box[:2] + (view.box[2:] - 1) / 2

@@ -27,7 +27,9 @@ def random_pose(rng: Random, strength: float, mirrored: bool) -> np.ndarray:
     return np.array([[cos, -sin], [sin, cos]]) @ shape
 
 
-def draw(canvas: np.ndarray, view: View, pose: np.ndarray, extent_px: float, offset_px: np.ndarray) -> np.ndarray:
+def draw(
+    canvas: np.ndarray, view: View, pose: np.ndarray, extent_px: float, offset_px: np.ndarray
+) -> np.ndarray:
     """Draw a view over a square canvas, its object at `offset_px` from the middle and `extent_px` in extent.
 
     Returns the object's x and y from the middle, width and height.
@@ -78,7 +80,9 @@ def bend(rng: Random, canvas: np.ndarray, box: np.ndarray) -> np.ndarray:
     size_px = len(canvas)
     knots = rng.normal(0, 0.045 * math.sqrt(box[2] * box[3]), (9, 9, 2)).astype(np.float32)
     field = cv2.resize(knots, (size_px, size_px), interpolation=cv2.INTER_CUBIC)
-    canvas[...] = cv2.remap(canvas, field + _identity_map(size_px), None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+    canvas[...] = cv2.remap(
+        canvas, field + _identity_map(size_px), None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
+    )
     edges = np.concatenate([box[:2] - box[2:] / 2, box[:2] + box[2:] / 2])
     left, top, right, bottom = np.clip(edges + size_px / 2, 0, size_px - 1).astype(int)
     rows, columns = field[top : bottom + 1, :, 0], field[:, left : right + 1, 1]

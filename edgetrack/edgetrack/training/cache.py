@@ -62,7 +62,9 @@ class CacheWriter:
             pixels, offset = image.ravel(), len(self._pixels)
             self._pixels.resize((offset + pixels.size,))
             self._pixels[offset:] = pixels
-            self._records.append((offset, *image.shape[:2], box, len(self._names), frame_id, zlib.crc32(pixels)))
+            self._records.append(
+                (offset, *image.shape[:2], box, len(self._names), frame_id, zlib.crc32(pixels.data))
+            )
         self._names.append(name)
 
     def finish(self) -> None:

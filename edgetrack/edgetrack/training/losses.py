@@ -61,7 +61,9 @@ def roi_vectors(features: Tensor, boxes: Tensor) -> Tensor:
     return F.normalize(roi_features(features, boxes).flatten(2), dim=-1)
 
 
-def identity(query: Tensor, target_key: Tensor, rival_keys: Tensor, is_rival: Tensor, present: Tensor) -> Tensor:
+def identity(
+    query: Tensor, target_key: Tensor, rival_keys: Tensor, is_rival: Tensor, present: Tensor
+) -> Tensor:
     """The template must resemble its target more than the top proposals that are something else.
 
     `query` and `target_key` are (batch, 1, length). Only the query learns.
@@ -72,7 +74,9 @@ def identity(query: Tensor, target_key: Tensor, rival_keys: Tensor, is_rival: Te
     return weighted_mean(-logits.log_softmax(1)[:, 0], present)
 
 
-def meta(template: Tensor, candidates: Tensor, is_target: Tensor, is_other: Tensor, ridge: float = 0.1) -> Tensor:
+def meta(
+    template: Tensor, candidates: Tensor, is_target: Tensor, is_other: Tensor, ridge: float = 0.1
+) -> Tensor:
     """Fit the second stage's closed-form learner to the template and half of the background candidates,
     and score it on the rest. The gradient reaches the features through the solve."""
     in_support = is_other & (torch.arange(is_other.shape[1], device=is_other.device) % 2 == 1)

@@ -26,8 +26,9 @@ class Objective(nn.Module):
         if recipe.instance != "none":
             self.instance = InstanceBranch(model.embed, model.preset.width, recipe.instance)
         layout = model.layout(model.crop.search_px)
-        self.register_buffer("positions", cell_positions(layout.score_grid, len(layout.window)), persistent=False)
-        self.predict = torch.compile(self._predict, dynamic=False) if recipe.compile else self._predict
+        self.register_buffer(
+            "positions", cell_positions(layout.score_grid, len(layout.window)), persistent=False
+        )
 
     def _autocast(self) -> torch.autocast:
         return torch.autocast(self.positions.device.type, torch.bfloat16, self.recipe.precision == "bf16")
@@ -44,7 +45,7 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         """The total, and each weighted term with the best cell's IoU beside them."""
-        template, search, prediction = self.predict(batch.template, batch.search)
+        template, search, prediction = self._predict(batch.template, batch.search)
         recipe, true_box = self.recipe, batch.box[..., None]
         labels = cell_labels(recipe.labels, self.positions, true_box, batch.present)
         centrality = quality_target("pss", self.positions, true_box, prediction.boxes) * labels.positive
@@ -52,11 +53,14 @@ class Objective(nn.Module):
         quality = quality_target(recipe.quality, self.positions, true_box, prediction.boxes)
         runs = 3 * triplet_count(len(true_box))
         centres = (prediction.boxes[:runs, :2] * box_weights[:runs, None]).sum(2)
-        gates = [losses.gate(logits.float(), centrality.gather(1, cells)) for logits, cells in prediction.gates]
+        gates = [
+            losses.gate(logits.float(), centrality.gather(1, cells)) for logits, cells in prediction.gates
+        ]
         terms = {
             "class": losses.focal(prediction.class_logits, labels) * 2,
             "quality": losses.quality(prediction.quality_logits, quality, labels.positive),
-            "box": recipe.box_weight * losses.box(prediction.boxes, true_box, box_weights, self.model.crop.search_px),
+            "box": recipe.box_weight
+            * losses.box(prediction.boxes, true_box, box_weights, self.model.crop.search_px),
             "smoothness": recipe.smoothness_weight
             * losses.smoothness(centres.view(-1, 3, 2), batch.box[:runs, :2].reshape(-1, 3, 2)),
             "gates": recipe.gate_weight * torch.stack(gates).sum(),
@@ -89,7 +93,9 @@ class Objective(nn.Module):
             terms["identity"] = recipe.identity_weight * loss
             if recipe.meta_weight:
                 is_target = F.pad(batch.present[:, None], (0, META_CANDIDATES))
-                terms["meta"] = recipe.meta_weight * losses.meta(query, keys, is_target, F.pad(is_rival, (1, 0)))
+                terms["meta"] = recipe.meta_weight * losses.meta(
+                    query, keys, is_target, F.pad(is_rival, (1, 0))
+                )
         if (branch := self.instance) is not None:
             branch.follow(self.model.embed)
             with self._autocast():

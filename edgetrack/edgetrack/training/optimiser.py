@@ -1,5 +1,7 @@
 """Muon for the hidden matrices, AdamW for everything else."""
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
@@ -20,7 +22,9 @@ class Optimiser:
         self._weights = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
         # Muon takes only 2-D tensors, so it is given views of the pointwise convolutions.
         self._matrices = {
-            name: weight.detach().squeeze() for name, weight in self._weights.items() if _is_matrix(name, weight)
+            name: weight.detach().squeeze()
+            for name, weight in self._weights.items()
+            if _is_matrix(name, weight)
         }
         others = {name: weight for name, weight in self._weights.items() if name not in self._matrices}
         self._stepped = self._matrices | others
@@ -67,7 +71,7 @@ def _is_matrix(name: str, weight: Tensor) -> bool:
     return name.endswith("weight") and len(sides) == 2 and min(sides) >= _MIN_MATRIX_SIDE
 
 
-def _groups(weights: dict[str, Tensor], recipe: Recipe) -> list[dict]:
+def _groups(weights: Mapping[str, Tensor], recipe: Recipe) -> list[dict]:
     """The pretrained stem learns more slowly."""
     stem = [weight for name, weight in weights.items() if ".features." in name]
     rest = [weight for name, weight in weights.items() if ".features." not in name]

@@ -46,7 +46,9 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
         self._cache: Cache | None = None
         self._starts = Cache(cache_path).track_starts
         is_video = np.diff(self._starts) > 1
-        weights = np.where(is_video, video_share / max(is_video.sum(), 1), (1 - video_share) / max((~is_video).sum(), 1))
+        weights = np.where(
+            is_video, video_share / max(is_video.sum(), 1), (1 - video_share) / max((~is_video).sum(), 1)
+        )
         self._cumulative_weights = np.cumsum(weights + 1e-12)
 
     def __getitem__(self, index: int) -> Batch:
@@ -54,8 +56,12 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
         samples = [sample for _ in range(triplet_count(self._batch_size)) for sample in self._samples(rng, 3)]
         while len(samples) < self._batch_size:
             samples += self._samples(rng, 1)
-        template, search, template_box, box, *rest = (torch.from_numpy(np.array(c)) for c in zip(*samples, strict=True))
-        return Batch(template.permute(0, 3, 1, 2), search.permute(0, 3, 1, 2), template_box.float(), box.float(), *rest)
+        template, search, template_box, box, *rest = (
+            torch.from_numpy(np.array(c)) for c in zip(*samples, strict=True)
+        )
+        return Batch(
+            template.permute(0, 3, 1, 2), search.permute(0, 3, 1, 2), template_box.float(), box.float(), *rest
+        )
 
     @property
     def cache(self) -> Cache:
@@ -74,7 +80,9 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
         first, end = self._starts[track : track + 2]
         is_still = end - first == 1
         template_index = int(rng.integers(first, end))
-        search_index = int(rng.integers(max(first, template_index - MAX_VIEW_GAP), min(end, template_index + MAX_VIEW_GAP)))
+        search_index = int(
+            rng.integers(max(first, template_index - MAX_VIEW_GAP), min(end, template_index + MAX_VIEW_GAP))
+        )
         look = _Look(
             mirrored=rng.random() < 0.5,
             colour=augment.random_colour(rng, 1.0, grey=rng.random() < 0.1),
@@ -88,10 +96,20 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
         seed, samples = rng.integers(1 << 62), []
         for frame in range(frames):
             index = min(search_index + frame, end - 1)
-            view = self._other_view(rng, track) if not present else template_view if is_still else self.cache.view(index)
+            view = (
+                self._other_view(rng, track)
+                if not present
+                else template_view
+                if is_still
+                else self.cache.view(index)
+            )
             # The frames of a triplet share their augmentation, and the target moves steadily.
             search, box = self._search(
-                np.random.default_rng(seed), view, self._other_view(rng, track), look, offset_px * (1 - frame / 3)
+                np.random.default_rng(seed),
+                view,
+                self._other_view(rng, track),
+                look,
+                offset_px * (1 - frame / 3),
             )
             frame_id = self.cache.records["frame_id"][index]
             samples.append((template, search, template_box, box, present, track, frame_id))
@@ -101,14 +119,20 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
         size_px = self._crop.template_px
         canvas = _background(rng, view, other, size_px)
         extent_px = size_px / self._crop.template_factor * augment.jitter(rng, 0.04)
-        box = augment.draw(canvas, view, augment.random_pose(rng, 0.4, look.mirrored), extent_px, rng.normal(0, 1, 2))
+        box = augment.draw(
+            canvas, view, augment.random_pose(rng, 0.4, look.mirrored), extent_px, rng.normal(0, 1, 2)
+        )
         if look.is_still and rng.random() < 0.45:
             # Otherwise the background, which a still shares with its search crop, would give the target away.
             margin = box * [1, 1, *rng.uniform(1.2, 1.5, 2)]
-            target = augment.cut_out(canvas, np.concatenate([size_px / 2 + box[:2] - margin[2:] / 2, margin[2:]]))
+            target = augment.cut_out(
+                canvas, np.concatenate([size_px / 2 + box[:2] - margin[2:] / 2, margin[2:]])
+            )
             canvas = augment.scenery(rng, other, size_px)
             augment.blend(canvas, target, margin)
-        return augment.degrade(rng, canvas, look.colour, look.detail * augment.jitter(rng, 0.2), shake=0.04), box
+        return augment.degrade(
+            rng, canvas, look.colour, look.detail * augment.jitter(rng, 0.2), shake=0.04
+        ), box
 
     def _search(
         self, rng: Random, view: View, other: View, look: "_Look", offset_px: np.ndarray
@@ -124,9 +148,17 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
             _add_distractor(rng, canvas, box, view, other)
         if rng.random() < 0.2:
             corner = rng.uniform(0, 0.7, 2) * other.image.shape[1::-1]
-            patch = augment.cut_out(other.image, np.concatenate([corner, np.array(other.image.shape[1::-1]) * 0.3]))
+            patch = augment.cut_out(
+                other.image, np.concatenate([corner, np.array(other.image.shape[1::-1]) * 0.3])
+            )
             place = box[:2] + box[2:] * rng.uniform(-0.6, 0.6, 2)
-            augment.blend(canvas, patch, np.concatenate([place, box[2:] * rng.permutation([rng.uniform(0.2, 0.6), rng.uniform(0.5, 1.6)])]))
+            augment.blend(
+                canvas,
+                patch,
+                np.concatenate(
+                    [place, box[2:] * rng.permutation([rng.uniform(0.2, 0.6), rng.uniform(0.5, 1.6)])]
+                ),
+            )
         colour = augment.random_colour(rng, 0.8) @ look.colour
         return augment.degrade(rng, canvas, colour, look.detail * augment.jitter(rng, 0.2), shake=0.15), box
 

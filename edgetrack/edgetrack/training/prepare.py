@@ -44,7 +44,9 @@ def cut_view(image: np.ndarray, box: np.ndarray) -> View | None:
     low = np.maximum(centre - VIEW_REACH * extent, 0).astype(int)
     high = np.minimum(centre + VIEW_REACH * extent, limits).astype(int)
     size = np.maximum(np.round((high - low) * min(VIEW_EXTENT_PX / extent, 1)), 2).astype(int)
-    pixels = cv2.resize(image[low[1] : high[1], low[0] : high[0]], size.tolist(), interpolation=cv2.INTER_AREA)
+    pixels = cv2.resize(
+        image[low[1] : high[1], low[0] : high[0]], size.tolist(), interpolation=cv2.INTER_AREA
+    )
     return View(pixels, np.concatenate([box[:2] - low, box[2:]]) * np.tile(size / (high - low), 2))
 
 
@@ -52,7 +54,8 @@ def find_data(roots: Iterable[Path], unlabelled: bool) -> list[Sequence | Still]
     items: list[Sequence | Still] = []
     for root in roots:
         sequences = [] if root.suffix.lower() == ".json" else find_sequences(root, unlabelled)
-        if not (found := [*sequences, *find_stills(root)]):
+        found: list[Sequence | Still] = [*sequences, *find_stills(root)]
+        if not found:
             raise EdgetrackError(f"{root} holds no labelled sequences, boxes.json or COCO annotations.")
         items += found
     return items

@@ -20,7 +20,7 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
     video_share: Share = 0.4
 
-    learning_rate: Weight = 2e-3
+    learning_rate: Weight = 3e-3
     stem_rate_share: Weight = 0.2
     weight_decay: Weight = 0.03
     warmup_steps: Count = 100
@@ -29,7 +29,6 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     # Gates are soft until this step, and then cut as they will be in the bundle.
     hard_gates_from_step: Annotated[int, msgspec.Meta(ge=0)] = 500
     precision: Literal["fp32", "bf16"] = "fp32"
-    compile: bool = False
 
     labels: Literal["box", "ellipse"] = "box"
     quality: Literal["pss", "centre-ness", "iou"] = "pss"

@@ -20,7 +20,9 @@ def load_pretrained(stem: MobileNetV3) -> None:
     try:
         weights = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
     except OSError as error:
-        raise EdgetrackError(f"Cannot download {REPOSITORY} ({error}). `--init` starts from a checkpoint.") from error
+        raise EdgetrackError(
+            f"Cannot download {REPOSITORY} ({error}). `--init` starts from a checkpoint."
+        ) from error
     blocks = sorted({".".join(key.split(".")[:3]) for key in weights if key.startswith("blocks.")})
     names = ["conv_stem", "bn1"] + [
         f"{block}.{layer}"
@@ -39,7 +41,9 @@ def freeze_general_parts(stem: MobileNetV3) -> None:
     On a CPU their gradients would cost more than the rest of the step."""
     stem.eval()
     layers = [layer for layer in stem.modules() if isinstance(layer, nn.Conv2d | nn.BatchNorm2d)]
-    last_strided = max(index for index, layer in enumerate(layers) if getattr(layer, "stride", None) == (2, 2))
+    last_strided = max(
+        index for index, layer in enumerate(layers) if getattr(layer, "stride", None) == (2, 2)
+    )
     for index, layer in enumerate(layers):
         if index <= last_strided:
             layer.requires_grad_(False)

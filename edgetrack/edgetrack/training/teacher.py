@@ -16,7 +16,9 @@ def _reach(crop: Crop, factor: float) -> float:
 
 def _resample(images: Tensor, size_px: int, zoom_out: float) -> Tensor:
     """The middle `zoom_out` of each image's side, at `size_px`."""
-    matrix = images.new_tensor([[zoom_out, 0, 0], [0, zoom_out, 0]], dtype=torch.float32).expand(len(images), 2, 3)
+    matrix = images.new_tensor([[zoom_out, 0, 0], [0, zoom_out, 0]], dtype=torch.float32).expand(
+        len(images), 2, 3
+    )
     grid = F.affine_grid(matrix, [len(images), 3, size_px, size_px], align_corners=False)
     return F.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
 
@@ -24,7 +26,9 @@ def _resample(images: Tensor, size_px: int, zoom_out: float) -> Tensor:
 class Teacher:
     def __init__(self, model: TrackerModel, student_crop: Crop) -> None:
         if model.takes_prior or len(model.layout(model.crop.search_px).window) == 1:
-            raise EdgetrackError("This teacher has no score map to distil. Use it in `edgetrack prepare` instead.")
+            raise EdgetrackError(
+                "This teacher has no score map to distil. Use it in `edgetrack prepare` instead."
+            )
         self.model, self._student = model.requires_grad_(False), student_crop
 
     @torch.no_grad()
@@ -35,7 +39,9 @@ class Teacher:
         search_zoom = _reach(own, own.search_factor) / _reach(student, student.search_factor)
         template = model.normalisation(_resample(template, own.template_px, template_zoom))
         state = model.template(*[template] * (1 + model.takes_recent_crop))
-        scores = model.search(model.normalisation(_resample(search, own.search_px, search_zoom)), state).scores
+        scores = model.search(
+            model.normalisation(_resample(search, own.search_px, search_zoom)), state
+        ).scores
 
         layout = model.layout(own.search_px)
         cells, grid = len(layout.window), layout.score_grid

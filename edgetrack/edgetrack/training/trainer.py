@@ -37,7 +37,9 @@ class Step(NamedTuple):
 def load_own_model(path: Path) -> GatedTracker:
     family, model = load_model(path)
     if not isinstance(model, GatedTracker):
-        raise EdgetrackError(f"{path} is a {family.name} checkpoint; only edgetrack's own family can be trained.")
+        raise EdgetrackError(
+            f"{path} is a {family.name} checkpoint; only edgetrack's own family can be trained."
+        )
     return model
 
 
@@ -58,7 +60,11 @@ def join_processes(device_name: str) -> tuple[torch.device, int, int]:
     """This process's device and rank, and the number of processes that torchrun started."""
     if device_name == "cuda" and not torch.cuda.is_available():
         raise EdgetrackError("PyTorch finds no CUDA device. `--device cpu` trains on the CPU.")
-    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))) if device_name == "cuda" else torch.device("cpu")
+    device = (
+        torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        if device_name == "cuda"
+        else torch.device("cpu")
+    )
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return device, 0, 1
     if not distributed.is_initialized():
@@ -67,11 +73,17 @@ def join_processes(device_name: str) -> tuple[torch.device, int, int]:
 
 
 class Trainer:
-    def __init__(self, model: GatedTracker, recipe: Recipe, folder: Path | None, device_name: str = "cpu") -> None:
+    def __init__(
+        self, model: GatedTracker, recipe: Recipe, folder: Path | None, device_name: str = "cpu"
+    ) -> None:
         """Continues from the state in `folder`, if there is one. With no folder, nothing is saved."""
         self.model, self.recipe, self._folder = model, recipe, folder
         self.device, self.rank, self._processes = join_processes(device_name)
-        teacher = Teacher(load_model(Path(recipe.teacher))[1].to(self.device), model.crop) if recipe.teacher else None
+        teacher = (
+            Teacher(load_model(Path(recipe.teacher))[1].to(self.device), model.crop)
+            if recipe.teacher
+            else None
+        )
         self._objective = Objective(model, recipe, teacher).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._optimiser = Optimiser(self._objective, recipe)
         self.done = 0
@@ -82,7 +94,9 @@ class Trainer:
         objective: nn.Module = self._objective
         if self._processes > 1:
             objective = nn.parallel.DistributedDataParallel(objective, broadcast_buffers=False)
-        order = range(self.done * self._processes + self.rank, self.recipe.steps * self._processes, self._processes)
+        order = range(
+            self.done * self._processes + self.rank, self.recipe.steps * self._processes, self._processes
+        )
         loader = torch.utils.data.DataLoader(
             batches, batch_size=None, sampler=order, num_workers=workers, worker_init_fn=_single_threaded
         )
@@ -106,7 +120,9 @@ class Trainer:
         if self._folder is None or self.rank:
             return
         metadata = {"steps_done": str(self.done), "recipe": msgspec.json.encode(self.recipe).decode()}
-        write_checkpoint(self._objective.state_dict() | self._optimiser.state(), metadata, self._folder / STATE_FILE)
+        write_checkpoint(
+            self._objective.state_dict() | self._optimiser.state(), metadata, self._folder / STATE_FILE
+        )
         write_checkpoint(self.model.state_dict(), metadata, self._folder / WEIGHTS_FILE)
 
     def _restore(self, path: Path) -> None:
@@ -114,7 +130,9 @@ class Trainer:
         slots: dict[str, Tensor] = {key: tensor for key, tensor in saved.weights.items() if "/" in key}
         weights = {key: tensor for key, tensor in saved.weights.items() if key not in slots}
         if weights.keys() != self._objective.state_dict().keys():
-            raise EdgetrackError(f"{path.parent} holds a run with another preset or instance branch. Use a new folder.")
+            raise EdgetrackError(
+                f"{path.parent} holds a run with another preset or instance branch. Use a new folder."
+            )
         self._objective.load_state_dict(weights)
         self._optimiser.restore(slots)
         self.done = int(saved.metadata["steps_done"])

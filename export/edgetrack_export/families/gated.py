@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from edgetrack_export.layers.boxes import cell_positions, centred_grid
 from edgetrack_export.layers.convolution import conv_norm, pixel_correlation
-from edgetrack_export.layers.gates import TokenGate, key_bias, put_tokens, take_tokens
+from edgetrack_export.layers.gates import Sieve, TokenGate
 from edgetrack_export.layers.mobilenet import MobileNetV3
 from edgetrack_export.layers.transformer import Block, Mlp, middle_positions, to_map, to_tokens
 from edgetrack_export.model import (
@@ -43,7 +43,9 @@ class Preset:
 
 
 PRESETS = {
-    "nano": Preset(96, 192, width=64, heads=1, hidden=128, layers=4, budgets={1: 56}, head_width=64, stem_stages=8),
+    "nano": Preset(
+        96, 192, width=64, heads=1, hidden=128, layers=4, budgets={1: 56}, head_width=64, stem_stages=8
+    ),
     "base": Preset(128, 256, width=256, heads=4, hidden=256, layers=6, budgets={2: 80, 4: 48}, head_width=96),
 }
 
@@ -78,7 +80,9 @@ class GatedTracker(TrackerModel):
             search_factor=1.8,
             min_box_px=4.0,
         )
-        template_cells, search_cells = ((px // STRIDE_PX) ** 2 for px in (preset.template_px, preset.search_px))
+        template_cells, search_cells = (
+            (px // STRIDE_PX) ** 2 for px in (preset.template_px, preset.search_px)
+        )
         if preset.stem_stages:
             stem = MobileNetV3(preset.stem_stages, excite_first=False)
             self.embed = nn.Sequential(stem, nn.Conv2d(stem.channels, width, 1, bias=False))
@@ -89,13 +93,13 @@ class GatedTracker(TrackerModel):
             nn.Parameter(nn.init.trunc_normal_(torch.empty(1, cells, width), std=0.02))
             for cells in (template_cells, search_cells)
         )
-        self.match = nn.Sequential(
-            *conv_norm(template_cells, 64), nn.ReLU(), *_separable(64, width, 5)[:-1]
-        )
+        self.match = nn.Sequential(*conv_norm(template_cells, 64), nn.ReLU(), *_separable(64, width, 5)[:-1])
         self.blocks = nn.ModuleList(
             Block(width, preset.heads, preset.hidden, 1e-5, nn.ReLU) for _ in range(preset.layers)
         )
-        self.gates = nn.ModuleDict({str(layer): TokenGate(width, kept) for layer, kept in preset.budgets.items()})
+        self.gates = nn.ModuleDict(
+            {str(layer): TokenGate(width, kept) for layer, kept in preset.budgets.items()}
+        )
         self.adapter = Mlp(width, round(width**0.5), nn.ReLU)
         self.head = nn.Sequential(
             *conv_norm(width, preset.head_width),
@@ -133,37 +137,25 @@ class GatedTracker(TrackerModel):
         positions = cell_positions(centred_grid(STRIDE_PX, cells), cells).to(embedded.device)
         tokens = to_tokens(embedded + self.match(pixel_correlation(embedded, kernel)))
         tokens = tokens + (self.search_bias + middle_positions(self.search_positions, cells))
-        distances = positions.square().sum(1).sqrt()[..., None] / self.crop.search_px
-        tokens, gates = self._encode(tokens, template, distances.expand(len(tokens), -1, -1))
+        tokens, gates = self._encode(tokens, template)
         outputs = self.predict(self.head(to_map(tokens + self.adapter(tokens)))).flatten(2).float()
         centres = positions + STRIDE_PX * outputs[:, 2:4]
         sizes = outputs[:, 4:].clamp(-4, 2).exp() * (self.crop.search_px / 4)
         return Prediction(outputs[:, 0], outputs[:, 1], torch.cat([centres, sizes], 1), gates)
 
-    def _encode(
-        self, tokens: Tensor, template: list[Tensor], distances: Tensor
-    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+    def _encode(self, tokens: Tensor, template: list[Tensor]) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """A dropped token skips the later blocks, and reaches the head as it was."""
-        cells = torch.arange(tokens.shape[1], device=tokens.device).expand(len(tokens), -1)
-        verdicts, dropped = [], []
-        openness = bias = None
+        sieve, verdicts = Sieve(tokens, STRIDE_PX / self.crop.search_px), []
         for layer, (block, other) in enumerate(zip(self.blocks, template, strict=True), start=1):
             assert isinstance(block, Block)
-            updated = block.feed_forward(block.attend(tokens, other=other, key_bias=bias)[0])
-            tokens = updated if openness is None else tokens + openness * (updated - tokens)
+            attended, _ = block.attend(tokens, other=other, key_bias=sieve.key_bias(int(other.shape[1])))
+            updated = block.feed_forward(attended)
+            tokens = updated if sieve.openness is None else tokens + sieve.openness * (updated - tokens)
             if str(layer) in self.gates:
-                gated = self.gates[str(layer)](tokens, distances)
-                verdicts.append((gated.logits, cells))
-                if gated.index is not None:
-                    dropped.append((tokens, gated.index))
-                    tokens, distances = take_tokens(tokens, gated.index), take_tokens(distances, gated.index)
-                    cells = cells.gather(1, gated.index)
-                    openness = None if openness is None else take_tokens(openness, gated.index)
-                openness = gated.openness if openness is None else openness * gated.openness
-                bias = key_bias(openness, int(other.shape[1]))
-        for everything, index in reversed(dropped):
-            tokens = put_tokens(everything, index, tokens)
-        return tokens, verdicts
+                gated = self.gates[str(layer)](tokens, sieve.distances)
+                verdicts.append((gated.logits, sieve.cells))
+                tokens = sieve.keep(tokens, gated, stand_ins=tokens)
+        return sieve.restore(tokens), verdicts
 
     def layout(self, search_px: int) -> Layout:
         cells = search_px // STRIDE_PX

@@ -9,7 +9,15 @@ from torch.nn import functional as F
 from edgetrack_export.layers.boxes import boxes_from_distances, foreground_share
 from edgetrack_export.layers.convolution import conv_norm, depthwise_correlation, pixel_correlation
 from edgetrack_export.layers.mobilenet import MobileNetV3
-from edgetrack_export.model import Candidates, Family, TemplateState, TrackerModel, Weights, hann_window, middle
+from edgetrack_export.model import (
+    Candidates,
+    Family,
+    TemplateState,
+    TrackerModel,
+    Weights,
+    hann_window,
+    middle,
+)
 from edgetrack_runtime.manifest import Crop, Decode, Grid, Layout
 
 STRIDE_PX = 16

@@ -50,7 +50,9 @@ class CentreHead(nn.Module):
         patch_index = torch.tensor(patches, dtype=torch.int32)[cell]
         patch = to_map(F.pad(tokens[0], (0, 0, 0, 1))[patch_index])
         inside = (patch_index != outside).float().view(1, 1, PATCH_CELLS, PATCH_CELLS)
-        return self._boxes(lambda name: self._patch_tower(name, patch, inside), self._corners(cells)[..., cell])
+        return self._boxes(
+            lambda name: self._patch_tower(name, patch, inside), self._corners(cells)[..., cell]
+        )
 
     def _layers(self, tower: str) -> list:
         return [self.get_submodule(f"conv{layer}_{tower}") for layer in range(1, TOWER_DEPTH + 2)]

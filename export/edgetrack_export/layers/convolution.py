@@ -16,7 +16,9 @@ def depthwise_correlation(search: Tensor, kernel: Tensor, padding: int = 0) -> T
     """Slide each channel of `kernel` over the same channel of `search`."""
     batch, channels, rows, columns = (int(size) for size in kernel.shape)
     planes = search.reshape(1, batch * channels, *search.shape[2:])
-    response = F.conv2d(planes, kernel.reshape(-1, 1, rows, columns), padding=padding, groups=batch * channels)
+    response = F.conv2d(
+        planes, kernel.reshape(-1, 1, rows, columns), padding=padding, groups=batch * channels
+    )
     return response.reshape(batch, channels, *response.shape[2:])
 
 

@@ -45,7 +45,7 @@ class InvertedResidual(nn.Module):
     def __init__(self, inputs: int, stage: Stage, excite_first: bool) -> None:
         super().__init__()
         kernel, hidden, outputs, stride, squeezed, activation = stage
-        expand = [*conv_norm(inputs, hidden), activation()] if hidden != inputs else []
+        expand = [*conv_norm(inputs, hidden), activation(inplace=True)] if hidden != inputs else []
         excite = SqueezeExcite(hidden, squeezed) if squeezed else nn.Identity()
         self.conv = nn.Sequential(
             *expand,
@@ -67,7 +67,7 @@ class MobileNetV3(nn.Module):
         widths = [16, *(stage.outputs for stage in STAGES[:stages])]
         self.channels = widths[-1]
         self.features = nn.Sequential(
-            nn.Sequential(*conv_norm(3, 16, 3, 2), nn.Hardswish()),
+            nn.Sequential(*conv_norm(3, 16, 3, 2), nn.Hardswish(inplace=True)),
             *(InvertedResidual(widths[index], STAGES[index], excite_first) for index in range(stages)),
         )
 

@@ -5,9 +5,16 @@ from torch import Tensor, nn
 
 from edgetrack_export.layers.boxes import centred_grid
 from edgetrack_export.layers.centre_head import STRIDE_PX, CentreHead
+from edgetrack_export.layers.gates import AttentionGate, Sieve
 from edgetrack_export.layers.transformer import Block, middle_positions, to_map, to_tokens
 from edgetrack_export.model import IMAGENET, Candidates, TemplateState, TrackerModel, hann_window
 from edgetrack_runtime.manifest import Layout
+
+
+def _middle_attention(weights: Tensor, template_tokens: int) -> Tensor:
+    side = round(template_tokens**0.5)
+    row = weights[..., (side - 1) // 2 * (side + 1), template_tokens:]
+    return row.mean(1) if row.ndim == 3 else row
 
 
 class OneStreamTracker(TrackerModel):
@@ -21,6 +28,8 @@ class OneStreamTracker(TrackerModel):
         self.pos_embed_z = nn.Parameter(torch.zeros(1, (self.crop.template_px // STRIDE_PX) ** 2, width))
         self.pos_embed_x = nn.Parameter(torch.zeros(1, (self.crop.search_px // STRIDE_PX) ** 2, width))
         self.blocks = nn.ModuleList(blocks)
+        # `AttentionGate`s by the index of their block, which cannot be the last.
+        self.gates = nn.ModuleDict()
         self.norm = nn.LayerNorm(width, eps)
         self.box_head = box_head
 
@@ -42,18 +51,28 @@ class OneStreamTracker(TrackerModel):
 
     def _encode(self, template: Tensor, embedded: Tensor) -> Tensor:
         search = to_tokens(embedded) + middle_positions(self.pos_embed_x, int(embedded.shape[-1]))
+        sieve, count = Sieve(search, STRIDE_PX / self.crop.search_px), int(template.shape[1])
         tokens = torch.cat([template, search], 1)
-        for block in self.blocks:
+        for index, block in enumerate(self.blocks):
+            assert isinstance(block, Block)
             # Nothing reads the template after the last block.
-            first_query = int(template.shape[1]) if block is self.blocks[-1] else 0
-            tokens = block.feed_forward(block.attend(tokens, first_query)[0])
-        return self.norm(tokens)
+            first_query = count if index == len(self.blocks) - 1 else 0
+            tokens, weights = block.attend(tokens, first_query, key_bias=sieve.key_bias(count))
+            if isinstance(gate := getattr(self.gates, str(index), None), AttentionGate):
+                search = tokens[:, count:]
+                gated = gate(search, sieve.distances, _middle_attention(weights, count))
+                tokens = torch.cat([tokens[:, :count], sieve.keep(search, gated, gate.stand_ins(search))], 1)
+            tokens = block.feed_forward(tokens)
+        return sieve.restore(self.norm(tokens))
 
     def layout(self, search_px: int) -> Layout:
         cells = search_px // STRIDE_PX
-        grid = centred_grid(STRIDE_PX, cells)
+        grid, tokens = centred_grid(STRIDE_PX, cells), [cells * cells]
+        for gate in self.gates.values():
+            assert isinstance(gate, AttentionGate)
+            tokens.append(gate.kept(tokens[-1]))
         window = hann_window(cells, self.crop.search_px // STRIDE_PX, zero_ends=False)
-        return Layout(window=window, score_grid=grid, feature_grid=grid, tokens=(cells * cells,))
+        return Layout(window=window, score_grid=grid, feature_grid=grid, tokens=tuple(tokens))
 
     def smaller_search_sizes_px(self) -> list[int]:
         return list(range(self.crop.search_px - 2 * STRIDE_PX, self.crop.template_px - 1, -2 * STRIDE_PX))

@@ -80,7 +80,11 @@ class Block(nn.Module):
         self.norm2, self.mlp = nn.LayerNorm(width, eps), Mlp(width, hidden, activation)
 
     def attend(
-        self, tokens: Tensor, first_query: int = 0, other: Tensor | None = None, key_bias: Tensor | None = None
+        self,
+        tokens: Tensor,
+        first_query: int = 0,
+        other: Tensor | None = None,
+        key_bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Attention over `other`, if given, and the tokens themselves; with the weights.
 

@@ -48,7 +48,7 @@ def attributes(node: ir.Node) -> dict[str, Any]:
 def add_constant(graph: ir.Graph, array: np.ndarray) -> ir.Value:
     """Float64 is for doing the folding in; it is stored as float32."""
     tensor = ir.tensor(np.array(array, np.float32 if array.dtype == np.float64 else None, order="C"))
-    value = ir.val(f"constant_{next(_serial)}", tensor.dtype, tensor.shape, const_value=tensor)
+    value = ir.val(f"constant_{next(_serial)}", tensor.dtype, list(array.shape), const_value=tensor)
     graph.register_initializer(value)
     return value
 
@@ -85,12 +85,12 @@ def apply_rule(model: ir.Model, rule: Rule) -> None:
 def _remove_unused(value: ir.Value | None) -> None:
     """Dead consumers would make a value look shared to the next match."""
     node = None if value is None else value.producer()
-    if node is not None and node.graph is not None:
-        if not any(output.uses() or output.is_graph_output() for output in node.outputs):
-            inputs = list(node.inputs)
-            node.graph.remove(node, safe=True)
-            for source in inputs:
-                _remove_unused(source)
+    if node is None or node.graph is None or any(out.uses() or out.is_graph_output() for out in node.outputs):
+        return
+    inputs = list(node.inputs)
+    node.graph.remove(node, safe=True)
+    for source in inputs:
+        _remove_unused(source)
 
 
 def tidy(model: ir.Model) -> None:

@@ -89,7 +89,10 @@ def _values(graph: ir.Graph, value: ir.Value) -> ir.Value | None:
 def _keys(graph: ir.Graph, value: ir.Value) -> ir.Value | None:
     """In one-head attention, the key projection moves into the query's; softmax ignores the key bias."""
     softmax = made_by(value, "Softmax")
-    product = made_by(softmax.inputs[0], "MatMul") if softmax and _is_row_softmax(softmax) else None
+    if softmax is None or not _is_row_softmax(softmax):
+        return None
+    masked = made_by(softmax.inputs[0], "Add")
+    product = made_by((masked or softmax).inputs[0], "MatMul")
     transpose = made_by(product.inputs[1], "Transpose") if product else None
     if product is None or transpose is None or tuple(attributes(transpose)["perm"]) != (0, 2, 1):
         return None
@@ -98,6 +101,8 @@ def _keys(graph: ir.Graph, value: ir.Value) -> ir.Value | None:
         return None
     raw_keys = add_node(graph, "Transpose", keys.input, perm=(0, 2, 1))
     logits = add_node(graph, "MatMul", queries.then(keys.weight.T).add_to(graph), raw_keys)
+    if masked:
+        logits = add_node(graph, "Add", logits, operand(masked, 1))
     return add_node(graph, "Softmax", logits, axis=-1)
 
 

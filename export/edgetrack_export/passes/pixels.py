@@ -36,5 +36,7 @@ def _fold(graph: ir.Graph, crop: ir.Value, normalisation: Normalisation) -> None
             # The padding stands for the mean colour, so the mean cannot move into the bias.
             folded = replace(conv, input=centred, weight=weight)
         else:
-            folded = replace(conv, input=pixels, weight=weight, bias=conv.bias - (weight * mean).sum((1, 2, 3)))
+            folded = replace(
+                conv, input=pixels, weight=weight, bias=conv.bias - (weight * mean).sum((1, 2, 3))
+            )
         node.outputs[0].replace_all_uses_with(folded.add_to(graph), replace_graph_outputs=True)

@@ -46,4 +46,7 @@ def split_template(
     for name, graph in graphs.items():
         graph.name = name
         graph.opset_imports[""] = OPSET
-    return {name: ir.Model(graph, ir_version=IR_VERSION, producer_name="edgetrack") for name, graph in graphs.items()}
+    return {
+        name: ir.Model(graph, ir_version=IR_VERSION, producer_name="edgetrack")
+        for name, graph in graphs.items()
+    }

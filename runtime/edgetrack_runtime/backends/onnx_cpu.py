@@ -30,6 +30,8 @@ def open_session(graph: bytes, threads: int = 1) -> Any:
     options.log_severity_level = _ERRORS_ONLY
     # Otherwise the workers spin between frames, heating a board that is waiting for its camera.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # This fusion's kernel is four times slower than the two that it replaces.
+    options.add_session_config_entry("optimization.disable_specified_optimizers", "SkipLayerNormFusion")
     # A bundle is self-contained; nothing can be found below this path.
     options.add_session_config_entry("session.model_external_initializers_file_folder_path", os.devnull)
     try:

@@ -1,0 +1,129 @@
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgetrack import EdgetrackError
+from edgetrack.datasets.labels import read_boxes
+from edgetrack.datasets.sequences import find_sequences
+
+NAN = [np.nan] * 4
+
+
+def lay_out(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return root
+
+
+def frames(folder, count):
+    return {f"{folder}/{index + 1:04}.jpg": "" for index in range(count)}
+
+
+@given(
+    st.lists(
+        st.tuples(*[st.integers(-999, 9999).map(lambda n: n / 4)] * 2, *[st.integers(1, 999)] * 2), min_size=1
+    ),
+    st.sampled_from([",", ", ", "\t", " ", "  ", ";"]),
+    st.sampled_from(["\n", "\r\n", "\n\n", " \n"]),
+    st.sampled_from(["", "\ufeff", "Labels for clip 7\n", "X,Y,W,H\n", "# 30 fps\n"]),
+    st.booleans(),
+)
+def test_labels_as_people_save_them(tmp_path_factory, boxes, separator, ending, opening, decimal_comma):
+    text = "".join(separator.join(map(str, box)) + ending for box in boxes)
+    if decimal_comma and "," not in separator:
+        text = text.replace(".", ",")
+    (path := tmp_path_factory.getbasetemp() / "labels.txt").write_bytes((opening + text).encode())
+    assert read_boxes(path).tolist() == [list(box) for box in boxes]
+
+
+@pytest.mark.parametrize(
+    ("line", "box"),
+    [
+        ("NaN,NaN,NaN,NaN", NAN),
+        ("0,0,0,0", NAN),
+        ("0", NAN),
+        ("5,1,9,4,6,8,2,5", [2, 1, 7, 7]),
+        ("m3,4,5,6,0,30", [3, 4, 5, 6]),
+    ],
+)
+def test_absences_polygons_and_masks(tmp_path, line, box):
+    np.testing.assert_array_equal(read_boxes(lay_out(tmp_path, {"l": f"1,2,3,4\n{line}"}) / "l")[1], box)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2,3,4\n1,2,3", "line 2"),
+        ("1,2,3,4\nlost", "line 2"),
+        ("x1,y1,x2,y2\n1,2,3,4", "x,y,w,h"),
+        ("", "no boxes"),
+    ],
+)
+def test_unclear_labels_are_refused(tmp_path, text, message):
+    with pytest.raises(EdgetrackError, match=message):
+        read_boxes(lay_out(tmp_path, {"l": text}) / "l")
+
+
+def test_native_layouts(tmp_path):
+    two = "11,21,5,5\n12,22,5,5\n"
+    files = {
+        "otb/David/groundtruth_rect.txt": two,
+        **frames("otb/David/img", 301),
+        "otb/Human4/groundtruth_rect.1.txt": "",
+        "otb/Human4/groundtruth_rect.2.txt": two,
+        **frames("otb/Human4/img", 2),
+        "got/val/GOT-1/groundtruth.txt": two,
+        "got/val/GOT-1/absence.label": "0\n1\n",
+        **frames("got/val/GOT-1", 2),
+        "lasot/cat/cat-1/groundtruth.txt": two,
+        "lasot/cat/cat-1/full_occlusion.txt": "0,0",
+        "lasot/cat/cat-1/out_of_view.txt": "0,1",
+        **frames("lasot/cat/cat-1/img", 2),
+        "uav/anno/UAV123/car16_2.txt": two,
+        "uav/anno/UAV123/att/car16_2.txt": "0,1,0",
+        **frames("uav/data_seq/UAV123/car16", 420),
+    }
+    found = {sequence.name: sequence for sequence in find_sequences(lay_out(tmp_path, files))}
+    assert list(found) == ["David", "GOT-1", "Human4.2", "car16_2", "cat-1"]
+    assert [found[name].footage[0].name for name in ("David", "car16_2")] == ["0300.jpg", "0415.jpg"]
+    assert found["David"].boxes[0].tolist() == [10, 20, 5, 5]
+    for name in "GOT-1", "cat-1":
+        np.testing.assert_array_equal(found[name].boxes, [[11, 21, 5, 5], NAN])
+
+
+def test_frames_and_labels_must_agree(tmp_path):
+    with pytest.raises(EdgetrackError, match="3 frames but 1 labels"):
+        find_sequences(lay_out(tmp_path, {"a/groundtruth.txt": "1,1,5,5", **frames("a", 3)}))
+
+
+@pytest.mark.parametrize(
+    ("layout", "length", "same_as"),
+    [
+        ("otb-commas", 142, None),
+        ("otb-tabs", 313, None),
+        ("vot2017", 105, None),
+        ("vot-lt", 1879, None),
+        ("tld", 184, None),
+        ("vot2014", 271, "vot-bicycle2014"),
+        ("dtb70", 106, "dtb70-Surfing06"),
+        ("uav123", 289, "uav123-group2_2"),
+        ("uavdt", 82, "uavdt-S0601"),
+    ],
+)
+def test_real_label_files(shared, tmp_path, layout, length, same_as):
+    source = shared / "footage/label-files" / layout
+    for name in (source / "LISTING.txt").read_text().split():
+        lay_out(tmp_path, {name: ""})
+        if (source / name).exists():
+            shutil.copyfile(source / name, tmp_path / name)
+    (sequence,) = find_sequences(tmp_path)
+    assert len(sequence.boxes) == length
+    if same_as:
+        expected = read_boxes(shared / "footage/dev" / same_as / "groundtruth.txt")
+        np.testing.assert_allclose(sequence.boxes[: len(expected)], expected, atol=0.01)
+    if layout == "uav123":
+        assert sequence.footage[0].name == "000303.jpg"
