@@ -1,5 +1,6 @@
 """Board profiles: what export and the runtime need to know about a target."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,7 +14,7 @@ Count = Annotated[int, msgspec.Meta(gt=0)]
 Rate = Annotated[float, msgspec.Meta(gt=0)]
 
 
-class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     name: str
     description: str = ""
     backend: Literal["onnxruntime", "tensorrt"] = "onnxruntime"
@@ -25,15 +26,37 @@ class Board(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     peak_gmac_s: Rate | None = None
     # Precisions that the board computes faster than FP32.
     fast_precisions: tuple[Literal["fp16", "int8"], ...] = ()
+    # Where the back end is a GPU's: the figures for running on the CPU instead.
+    cpu_threads: Count | None = None
+    cpu_cache_bytes: Count | None = None
+    # Shell-style patterns for the device tree's `compatible` entries and `model`.
+    detect: tuple[str, ...] = ()
+    # The vendor's tool for temperature, clocks and power.
+    monitor: Literal["tegrastats", "vcgencmd"] | None = None
+    # Turns the memory controller's load and clock into bytes.
+    ddr_bus_bytes: Count | None = None
+    # The processor's raw PMU events for a cache line read from DDR, and for one written to it.
+    pmu_read_event: Count | None = None
+    pmu_write_event: Count | None = None
+
+
+def user_boards_dir() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "edgetrack", "boards")
+
+
+def profile_paths() -> dict[str, Path]:
+    """By name. A user's profile replaces a built-in one of the same name."""
+    folders = BOARDS_DIR, user_boards_dir()
+    return {path.stem.lower(): path for folder in folders for path in sorted(folder.glob("[!.]*.toml"))}
 
 
 def board_names() -> list[str]:
-    return sorted(path.stem for path in BOARDS_DIR.glob("*.toml"))
+    return sorted(profile_paths())
 
 
 def load_board(target: str) -> Board:
-    """The profile of a built-in board's name, or of a TOML file's path."""
-    path = BOARDS_DIR / f"{target.lower()}.toml" if target.lower() in board_names() else Path(target)
+    """The profile of a known board's name, or of a TOML file's path."""
+    path = profile_paths().get(target.lower(), Path(target))
     if not path.is_file():
         raise EdgetrackError(
             f"Unknown target '{target}'. Choose from {', '.join(board_names())}, or give a TOML profile."

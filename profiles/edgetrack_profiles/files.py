@@ -1,4 +1,4 @@
-"""Writing files so that a failure never leaves half of one."""
+"""Writing files so that a failure never leaves half of one, and reading the kernel's."""
 
 import os
 from collections.abc import Iterator
@@ -22,3 +22,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def read_system_file(path: Path) -> str:
+    """Empty if it cannot be read: such files come and go with kernels, rights and sleeping sensors."""
+    try:
+        return path.read_bytes().decode(errors="replace").strip()
+    except (OSError, AttributeError):  # a sensor that answers EAGAIN is read as None
+        return ""
