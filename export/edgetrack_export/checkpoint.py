@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import re
 import types
 import warnings
 import zipfile
@@ -20,6 +21,8 @@ from edgetrack_profiles.files import replacing
 FORMAT_VERSION = 1
 VERSION_KEY = "edgetrack_checkpoint"
 _WRAPPER_KEYS = ("net", "state_dict", "model_state_dict", "model")
+# Left on every key by DataParallel and by torch.compile.
+_WRAPPER_PREFIX = re.compile(r"^((module|_orig_mod)\.)+")
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,8 @@ def _read_pickled(path: Path) -> Checkpoint:
     )
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about pickle protocols and the source of pickled classes
-        saved = torch.load(file, map_location="cpu", pickle_module=tensors_only, weights_only=False)
+        # Python 2 pickled numpy's raw bytes as text, which only Latin-1 always decodes.
+        saved = torch.load(file, "cpu", tensors_only, weights_only=False, encoding="latin1")
     return Checkpoint(_unwrap(saved))
 
 
@@ -128,7 +132,7 @@ def _unwrap(saved: object) -> Weights:
         if weights := _unwrap(saved.get(wrapper)):
             return weights
     return {
-        key.removeprefix("module."): value
+        _WRAPPER_PREFIX.sub("", key): value
         for key, value in saved.items()
         if isinstance(key, str) and isinstance(value, torch.Tensor)
     }

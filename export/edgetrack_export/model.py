@@ -1,5 +1,6 @@
 """What export needs from a tracker."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -77,6 +78,22 @@ class TrackerModel(nn.Module):
 
 
 @dataclass(frozen=True)
+class Download:
+    url: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Who publishes a family's weights, and on what terms."""
+
+    licence: str = "not stated"
+    published_at: str = "not stated"
+    # Whether edgetrack's tests run the published weights, and not only generated ones.
+    run_with_released: bool = False
+
+
+@dataclass(frozen=True)
 class Family:
     """One network that checkpoints are matched against, by its keys and shapes."""
 
@@ -84,6 +101,23 @@ class Family:
     build: Callable[[], TrackerModel]
     # Renames a checkpoint's tensors to the module's keys, and drops those that inference never reads.
     adapt: Callable[[Weights], Weights] = dict
+    origin: Origin = Origin()
+    download: Download | None = None
+    # What `--family` accepts besides the name, leaving the keys to pick among those that share it.
+    group: str | None = None
+    # For publishers whose own loader skips tensors that the network lacks.
+    allows_extra_keys: bool = False
+
+
+def renamed(weights: Weights, rules: dict[str, str | None]) -> Weights:
+    """Apply each regular expression in turn to every key. A key that meets a rule of None is dropped."""
+    for pattern, replacement in rules.items():
+        rule = re.compile(pattern)
+        if replacement is None:
+            weights = {key: tensor for key, tensor in weights.items() if not rule.search(key)}
+        else:
+            weights = {rule.sub(replacement, key): tensor for key, tensor in weights.items()}
+    return weights
 
 
 def middle(values: Tensor, count: int, dim: int = 0) -> Tensor:

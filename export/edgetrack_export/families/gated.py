@@ -17,6 +17,7 @@ from edgetrack_export.model import (
     Candidates,
     Family,
     Normalisation,
+    Origin,
     TemplateState,
     TrackerModel,
     hann_window,
@@ -171,4 +172,8 @@ class GatedTracker(TrackerModel):
         return list(range(self.crop.search_px - 2 * STRIDE_PX, self.crop.template_px, -2 * STRIDE_PX))
 
 
-FAMILIES = [Family(f"edgetrack-{name}", partial(GatedTracker, preset)) for name, preset in PRESETS.items()]
+_ORIGINS = {"nano": Origin("Apache-2.0", "built in", True), "base": Origin("Apache-2.0", "train your own")}
+FAMILIES = [
+    Family(f"edgetrack-{name}", partial(GatedTracker, preset), origin=_ORIGINS[name], group="edgetrack")
+    for name, preset in PRESETS.items()
+]

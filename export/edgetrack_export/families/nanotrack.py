@@ -11,7 +11,9 @@ from edgetrack_export.layers.convolution import conv_norm, depthwise_correlation
 from edgetrack_export.layers.mobilenet import MobileNetV3
 from edgetrack_export.model import (
     Candidates,
+    Download,
     Family,
+    Origin,
     TemplateState,
     TrackerModel,
     Weights,
@@ -169,4 +171,23 @@ _VERSIONS = {
     "v2": (HeadV2, 8, 16, Decode(window_influence=0.490, penalty_k=0.150, size_rate=0.385)),
     "v3": (HeadV3, 9, 15, Decode(window_influence=0.455, penalty_k=0.138, size_rate=0.348)),
 }
-FAMILIES = [Family(f"nanotrack-{name}", partial(NanoTrack, *row), _adapt) for name, row in _VERSIONS.items()]
+_FOLDER = (
+    "https://raw.githubusercontent.com/HonglinChu/SiamTrackers/"
+    "248663fde6bf7c40190cf10ee396d5662919ecd3/NanoTrack/models/pretrained"
+)
+_SHA256 = {
+    "v1": "2a24bbfd1163a7692ab22100336a54de55dde12301b7d8ae7a4e745fb10b09a3",
+    "v2": "938a320c560fd8c8d6a148a76a072bca29c529ce16591c9a2157859ee0ecc5e1",
+    "v3": "4f0d25108385a67bdec5fa01ca37c74acb72343b53996dd645fe18b86e512e69",
+}
+FAMILIES = [
+    Family(
+        f"nanotrack-{name}",
+        partial(NanoTrack, *row),
+        _adapt,
+        Origin("Apache-2.0", "github.com/HonglinChu/SiamTrackers", run_with_released=True),
+        Download(f"{_FOLDER}/nanotrack{name}.pth", _SHA256[name]),
+        group="nanotrack",
+    )
+    for name, row in _VERSIONS.items()
+]

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from edgetrack_runtime.manifest import Grid
+from edgetrack_runtime.manifest import Grid, Layout
 
 
 def cell_positions(grid: Grid, cells: int) -> Tensor:
@@ -21,6 +21,16 @@ def boxes_from_distances(distances: Tensor, grid: Grid) -> Tensor:
     edges_to_box = distances.new_tensor([[-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5], [1, 0, 1, 0], [0, 1, 0, 1]])
     positions = cell_positions(grid, int(distances.shape[-1])).to(distances)
     return edges_to_box @ distances.flatten(2) + torch.cat([positions, torch.zeros_like(positions)], 1)
+
+
+def boxes_from_edges(edges: Tensor) -> Tensor:
+    """`edges` is (batch, 4, cells): left, top, right and bottom, in crop pixels from the crop's middle."""
+    return edges.new_tensor([[0.5, 0, 0.5, 0], [0, 0.5, 0, 0.5], [-1, 0, 1, 0], [0, -1, 0, 1]]) @ edges
+
+
+def single_box_layout(feature_grid: Grid) -> Layout:
+    """For a network that answers with one box and no score map."""
+    return Layout(window=(1.0,), score_grid=Grid(0.0, feature_grid.stride_px), feature_grid=feature_grid)
 
 
 def foreground_share(logits: Tensor) -> Tensor:

@@ -23,23 +23,38 @@ def _bounded_sigmoid(logits: Tensor) -> Tensor:
     return logits.sigmoid().clamp(1e-4, 1 - 1e-4)
 
 
-class CentreHead(nn.Module):
-    def __init__(self, inputs: int, width: int, search_px: int, batch_norm: bool) -> None:
+class Towers(nn.Module):
+    """Branches of 3x3 convolutions that halve in width, each ending in a pointwise prediction."""
+
+    def __init__(self, inputs: int, width: int, outputs_by_tower: dict[str, int], batch_norm: bool) -> None:
         super().__init__()
-        self.search_px = search_px
         widths = [inputs, *(width >> layer for layer in range(TOWER_DEPTH))]
-        for tower, outputs in ("ctr", 1), ("offset", 2), ("size", 2):
+        for tower, outputs in outputs_by_tower.items():
             for layer, (before, after) in enumerate(pairwise(widths), start=1):
                 norm = nn.BatchNorm2d(after) if batch_norm else nn.Identity()
                 stage = nn.Sequential(nn.Conv2d(before, after, 3, padding=1), norm, nn.ReLU())
                 self.add_module(f"conv{layer}_{tower}", stage)
             self.add_module(f"conv5_{tower}", nn.Conv2d(widths[-1], outputs, 1))
 
+    def _layers(self, tower: str) -> list:
+        return [self.get_submodule(f"conv{layer}_{tower}") for layer in range(1, TOWER_DEPTH + 2)]
+
+    def tower(self, name: str, features: Tensor) -> Tensor:
+        for layer in self._layers(name):
+            features = layer(features)
+        return features
+
+
+class CentreHead(Towers):
+    def __init__(self, inputs: int, width: int, search_px: int, batch_norm: bool) -> None:
+        super().__init__(inputs, width, {"ctr": 1, "offset": 2, "size": 2}, batch_norm)
+        self.search_px = search_px
+
     def scores(self, features: Tensor) -> Tensor:
-        return _bounded_sigmoid(self._tower("ctr", features)).flatten(1)
+        return _bounded_sigmoid(self.tower("ctr", features)).flatten(1)
 
     def boxes(self, features: Tensor) -> Tensor:
-        return self._boxes(lambda name: self._tower(name, features), self._corners(int(features.shape[-1])))
+        return self._boxes(lambda name: self.tower(name, features), self._corners(int(features.shape[-1])))
 
     def box_at(self, tokens: Tensor, cell: Tensor) -> Tensor:
         """One cell's box, from the patch that it depends on. For a batch of one."""
@@ -53,14 +68,6 @@ class CentreHead(nn.Module):
         return self._boxes(
             lambda name: self._patch_tower(name, patch, inside), self._corners(cells)[..., cell]
         )
-
-    def _layers(self, tower: str) -> list:
-        return [self.get_submodule(f"conv{layer}_{tower}") for layer in range(1, TOWER_DEPTH + 2)]
-
-    def _tower(self, name: str, features: Tensor) -> Tensor:
-        for layer in self._layers(name):
-            features = layer(features)
-        return features
 
     def _patch_tower(self, name: str, patch: Tensor, inside: Tensor) -> Tensor:
         *stages, predict = self._layers(name)

@@ -1,15 +1,30 @@
 """Small convolutional parts."""
 
+from collections import OrderedDict
+
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 
 def conv_norm(
-    inputs: int, outputs: int, kernel: int = 1, stride: int = 1, groups: int = 1, bias: bool = False
+    inputs: int,
+    outputs: int,
+    kernel: int = 1,
+    stride: int = 1,
+    groups: int = 1,
+    bias: bool = False,
+    dilation: int = 1,
+    padded: bool = True,
 ) -> list[nn.Module]:
-    """A convolution and its batch norm. Odd kernels are padded to keep the size."""
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=bias)
+    """A convolution and its batch norm. Padding keeps an odd kernel's output the size of its input."""
+    padding = dilation * ((kernel - 1) // 2) if padded else 0
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding, dilation, groups, bias)
     return [conv, nn.BatchNorm2d(outputs)]
+
+
+def named_sequence(**layers: nn.Module) -> nn.Sequential:
+    """For checkpoints whose keys name the layers of a sequence instead of numbering them."""
+    return nn.Sequential(OrderedDict(layers))
 
 
 def depthwise_correlation(search: Tensor, kernel: Tensor, padding: int = 0) -> Tensor:

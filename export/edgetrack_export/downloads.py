@@ -1,0 +1,37 @@
+"""Fetching published weights once, and only if they are the expected bytes."""
+
+import hashlib
+import os
+from http.client import HTTPException
+from pathlib import Path
+from urllib.request import urlopen
+
+from edgetrack_export.model import Download
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.files import replacing
+
+MIRROR_VARIABLE = "EDGETRACK_MIRROR"
+_TIMEOUT_S = 30
+
+
+def cached_download(download: Download) -> Path:
+    """The file's place in the cache. A missing or damaged copy is fetched first."""
+    name = download.url.rpartition("/")[2]
+    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgetrack" / "weights" / name
+    if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
+        return path
+    mirror = os.environ.get(MIRROR_VARIABLE)
+    url = f"{mirror.rstrip('/')}/{name}" if mirror else download.url
+    try:
+        with urlopen(url, timeout=_TIMEOUT_S) as response:
+            content = response.read()
+    except (OSError, HTTPException, ValueError) as error:
+        raise EdgetrackError(
+            f"Cannot download {url} ({getattr(error, 'reason', error)}). "
+            "Fetch it on another machine and give the file's path."
+        ) from error
+    if (found := hashlib.sha256(content).hexdigest()) != download.sha256:
+        raise EdgetrackError(f"{url} has sha256 {found}, not {download.sha256}. It was not kept.")
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)
+    return path
