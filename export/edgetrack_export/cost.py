@@ -68,16 +68,14 @@ def _page_accesses(graph: ir.Graph) -> Iterator[tuple[Hashable, int]]:
 
 
 def _missed_bytes(accesses: list[tuple[Hashable, int]], cache_bytes: int) -> int:
-    """Bytes that miss a least-recently-used cache in the second of two runs."""
+    """Bytes that miss a least-recently-used cache in a run that finds it empty."""
     cache: OrderedDict[Hashable, int] = OrderedDict()
     held = missed = 0
-    for _ in range(2):
-        missed = 0
-        for page, size in accesses:
-            cached = cache.pop(page, 0)
-            missed += max(size - cached, 0)
-            cache[page] = max(size, cached)
-            held += cache[page] - cached
-            while held > cache_bytes:
-                held -= cache.popitem(last=False)[1]
+    for page, size in accesses:
+        cached = cache.pop(page, 0)
+        missed += max(size - cached, 0)
+        cache[page] = max(size, cached)
+        held += cache[page] - cached
+        while held > cache_bytes:
+            held -= cache.popitem(last=False)[1]
     return missed

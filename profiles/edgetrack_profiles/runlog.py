@@ -1,21 +1,28 @@
 """A run's folder: `run.json` at the start, `frames.jsonl` as it goes, `summary.json` at the end."""
 
 import time
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, TypeVar
 
 import msgspec
 
 from edgetrack_profiles.board import Board
+from edgetrack_profiles.calibration import Calibration
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_profiles.files import replacing
 
 FORMAT_VERSION = 1
 INFO_FILE = "run.json"
 FRAMES_FILE = "frames.jsonl"
+HEALTH_FILE = "health.jsonl"
 SUMMARY_FILE = "summary.json"
+REPORT_FILE = "report.html"
+CSV_FILE = "frames.csv"
 STAGES = ("capture", "crop", "inference", "decode")
+
+Line = TypeVar("Line")
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,6 +41,13 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     backend: str
     threads: int
     plain: bool
+    # The board that was detected, its release and its power mode; None on any other machine.
+    device: str | None = None
+    # Whether capture times are the camera's own; otherwise they are times of arrival.
+    sensor_time: bool = False
+    # What the measured DDR figures cover, or why there are none.
+    ddr_note: str = ""
+    calibration: Calibration | None = None
 
 
 class FrameRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -56,6 +70,8 @@ class FrameRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     ddr_bytes: int | None
     ddr_method: Literal["estimated", "measured", "unavailable"]
     event: str | None = None
+    # On the first frame after the source was lost.
+    reconnected: bool = False
 
 
 def check_unused(folder: Path) -> None:
@@ -86,13 +102,38 @@ def write_json(value: object, path: Path) -> None:
         scratch.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-class FrameLog:
+def read_info(folder: Path) -> RunInfo:
+    path = folder / INFO_FILE
+    if not path.is_file():
+        raise EdgetrackError(f"{folder} is not a run's folder: it has no {INFO_FILE}.")
+    try:
+        data = msgspec.json.decode(path.read_bytes(), type=dict)
+        if (version := data.get("format_version")) != FORMAT_VERSION:
+            raise EdgetrackError(f"{path} has run format {version}; this edgetrack reads {FORMAT_VERSION}.")
+        return msgspec.convert(data, RunInfo)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise EdgetrackError(f"{path} is damaged: {error}") from error
+
+
+def read_lines(path: Path, kind: type[Line]) -> Iterator[Line]:
+    """A last line that was cut short, as by a power cut, is left out."""
+    decode = msgspec.json.Decoder(kind).decode
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                yield decode(line)
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                if line.endswith(b"\n") and line.strip():
+                    raise EdgetrackError(f"Line {number} of {path} is damaged: {error}") from error
+
+
+class LineLog:
     """Writes each frame's lines in one call, so that a killed run leaves whole lines."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._encoder = msgspec.json.Encoder()
 
-    def write(self, records: list[FrameRecord]) -> None:
+    def write(self, records: Sequence[msgspec.Struct]) -> None:
         self._file.write(self._encoder.encode_lines(records))
         self._file.flush()

@@ -25,7 +25,8 @@ def test_a_run_reports_every_frame(clip, tmp_path):
         assert line["ddr_bytes"] > 0 and line["capture_ms"] > 0
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["frames"], summary["dropped"]) == (60, 0)
-    assert f"Limiting stage: {summary['limiting_stage']}" in result.stdout and "p99" in result.stdout
+    assert f"The bottleneck is {summary['limiting_stage']}" in result.stdout and "p99" in result.stdout
+    assert f"The bottleneck is {summary['limiting_stage']}" in (tmp_path / "report.html").read_text()
     assert len(list(open_footage(tmp_path / "video.mp4"))) == 60
 
 
@@ -79,6 +80,10 @@ def test_bad_input_gets_one_message_and_leaves_nothing(clip, tmp_path):
         ((*good_video, "--box", "900,10,30,30"), "outside the 640x480 frame"),
         ((*good_video, "--box", "1,2,3"), "four numbers"),
         (good_box, "one source"),
+        ((*good_video, *good_box, "--size", "640x480"), "a camera's mode"),
+        (("--camera", 63, *good_box, "--size", "640x480 ! filesink"), "--size needs"),
+        (("--camera", 63, *good_box, "--fps", "nan"), "--fps must be"),
+        ((*good_video, *good_box, "--backend", "npu"), "no 'npu' back end"),
     ]:
         assert_refused(edgetrack("run", *arguments, cwd=tmp_path), words)
     assert not (tmp_path / "runs").exists()

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import typer
 
-from edgetrack.cli import evaluate, export, run, train
+from edgetrack.cli import bench, build, doctor, evaluate, export, models, report, run, train
 from edgetrack_profiles.errors import EdgetrackError
 
 app = typer.Typer(
@@ -17,10 +17,16 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("export")(export.export)
+app.command("models")(models.models)
 app.command("run")(run.run)
+app.command("build")(build.build)
+app.command("report")(report.report)
+app.command("bench")(bench.bench)
+app.command("doctor")(doctor.doctor)
 app.command("eval")(evaluate.evaluate)
 app.command("prepare")(train.prepare)
 app.command("train")(train.train)
+app.command("adapt")(train.adapt)
 
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(("torch", "onnx", "onnx_ir", "onnxscript", "safetensors"), "export"),

@@ -3,23 +3,28 @@
 import sys
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
+from edgetrack.cli import display
 from edgetrack.cli.status import StatusLine, print_summary
 from edgetrack_profiles import runlog
+from edgetrack_profiles.detect import running_board
 from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.health import HealthMonitor
+from edgetrack_profiles.meters import open_meter
+from edgetrack_profiles.report.page import finished_run, write_report
 from edgetrack_profiles.summary import Statistics
-from edgetrack_runtime.backends import open_backend, resolve_threads
-from edgetrack_runtime.bundle import Bundle, read_bundle
+from edgetrack_runtime.backends import open_backend, resolve_backend, resolve_threads
+from edgetrack_runtime.bundle import read_bundle
 from edgetrack_runtime.geometry import Box
 from edgetrack_runtime.loop import Sink, stopping_on_signals, track_frames
 from edgetrack_runtime.overlay import VideoSaver
-from edgetrack_runtime.records import Recorder
+from edgetrack_runtime.records import HealthLog, Recorder, describe_run
 from edgetrack_runtime.sources.base import Frame, Source
+from edgetrack_runtime.sources.cameras import Mode, open_camera
 from edgetrack_runtime.sources.files import open_footage
-from edgetrack_runtime.sources.live import open_camera, open_stream
+from edgetrack_runtime.sources.streams import open_stream
 from edgetrack_runtime.targets import Targets
 
 VIDEO_FILE = "video.mp4"
@@ -36,25 +41,37 @@ class RunOptions:
     threads: int | None
     plain: bool
     backend: str | None
+    size_px: tuple[int, int] | None = None
+    fps: float | None = None
 
 
 def run_on_console(options: RunOptions) -> None:
     if options.out and options.out != "-":
         runlog.check_unused(Path(options.out))
     bundle = read_bundle(options.bundle)
+    board = running_board(bundle.manifest.board, resolve_backend(bundle, options.backend))
     with ExitStack() as stack:
-        backend = stack.enter_context(closing(open_backend(bundle, options.backend, options.threads)))
+        # In this order, the meter counts the back end's and the source's threads, and not the monitor's.
+        monitor = stack.enter_context(closing(HealthMonitor(board)))
+        meter = stack.enter_context(closing(open_meter(board, monitor)))
+        with display.step_line() as progress:
+            backend = open_backend(bundle, options.backend, options.threads, progress)
+        stack.callback(backend.close)
         source = stack.enter_context(_open_source(options))
         if not options.boxes:
             raise EdgetrackError("Give the target's place in the first frame with --box x,y,w,h.")
         stop = stack.enter_context(stopping_on_signals(source))
         targets = Targets(bundle.manifest, backend, options.plain)
-        recorder = Recorder(bundle.manifest, bundle.manifest.board.cache_bytes)
+        recorder = Recorder(bundle.manifest, board.cache_bytes, meter)
         frames = track_frames(source, targets, options.boxes, recorder, stop)
         # No file is made until the first frame and the boxes have proved good.
         if (first := next(frames, None)) is None:
             return
-        sinks = _open_sinks(stack, options, _describe(options, bundle, source, backend.name), first[0])
+        threads = resolve_threads(bundle, options.threads, backend.name)
+        info = describe_run(
+            bundle.manifest, options.bundle.name, source, backend.name, threads, options.plain, meter
+        )
+        sinks = _open_sinks(stack, options, info, first[0], monitor)
         for frame, records in chain([first], frames):
             for sink in sinks:
                 sink(frame, records)
@@ -62,39 +79,24 @@ def run_on_console(options: RunOptions) -> None:
 
 def _open_source(options: RunOptions) -> Source:
     if options.video is None:
-        return open_camera(options.camera or 0)
+        return open_camera(options.camera or 0, Mode(options.size_px, options.fps))
     return open_stream(options.video) if "://" in options.video else open_footage(Path(options.video))
 
 
-def _describe(options: RunOptions, bundle: Bundle, source: Source, backend: str) -> runlog.RunInfo:
-    manifest = bundle.manifest
-    return runlog.RunInfo(
-        started=datetime.now().astimezone().isoformat(timespec="seconds"),
-        source=source.name,
-        source_fps=source.fps,
-        live=source.is_live,
-        bundle=options.bundle.name,
-        family=manifest.family,
-        precision=manifest.precision,
-        tokens=manifest.searches[0].layout.tokens,
-        board=manifest.board,
-        backend=backend,
-        threads=resolve_threads(bundle, options.threads),
-        plain=options.plain,
-    )
-
-
-def _open_sinks(stack: ExitStack, options: RunOptions, info: runlog.RunInfo, first: Frame) -> list[Sink]:
+def _open_sinks(
+    stack: ExitStack, options: RunOptions, info: runlog.RunInfo, first: Frame, monitor: HealthMonitor
+) -> list[Sink]:
     """However the run ends, `stack` closes these and writes the summary."""
     statistics = Statistics()
     if options.out == "-":
-        folder, log = None, runlog.FrameLog(sys.stdout.buffer)
+        folder, log = None, runlog.LineLog(sys.stdout.buffer)
     else:
         folder = runlog.new_run_folder(Path(options.out) if options.out else None)
-        log = runlog.FrameLog(stack.enter_context((folder / runlog.FRAMES_FILE).open("xb")))
+        log = runlog.LineLog(stack.enter_context((folder / runlog.FRAMES_FILE).open("xb")))
         runlog.write_json(info, folder / runlog.INFO_FILE)
     stack.callback(_finish, statistics, info, folder)
     sinks: list[Sink] = [lambda _, records: log.write(records), lambda _, records: statistics.add(records)]
+    sinks.append(stack.enter_context(closing(HealthLog(monitor, statistics, folder))))
     if folder and options.save_video:
         height, width = first.image.shape[:2]
         sinks.append(
@@ -106,7 +108,11 @@ def _open_sinks(stack: ExitStack, options: RunOptions, info: runlog.RunInfo, fir
 
 
 def _finish(statistics: Statistics, info: runlog.RunInfo, folder: Path | None) -> None:
-    summary = statistics.summary(info)
+    run = finished_run(folder.resolve().name if folder else "", info, statistics)
     if folder:
-        runlog.write_json(summary, folder / runlog.SUMMARY_FILE)
-    print_summary(summary, folder)
+        runlog.write_json(run.summary, folder / runlog.SUMMARY_FILE)
+        write_report([run], folder / runlog.REPORT_FILE)
+    # With no folder, the frames themselves are streaming to stdout.
+    print_summary(run.summary, display.out if folder else display.err)
+    if folder:
+        display.out.print(f"Results: {folder}\nReport: {folder / runlog.REPORT_FILE}")

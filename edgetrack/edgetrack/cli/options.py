@@ -1,9 +1,12 @@
 """Arguments that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from edgetrack_profiles.errors import EdgetrackError
 
 BundlePath = Annotated[
     Path | None, typer.Argument(metavar="[FILE.etb]", help="A bundle; the built-in model if left out.")
@@ -14,3 +17,12 @@ BackendName = Annotated[
     str | None,
     typer.Option("--backend", help="onnxruntime (CPU) or tensorrt. [default: from the board profile]"),
 ]
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,5}) *[x,] *(\d{1,5})", text.strip().lower())
+    if not match or not all(16 <= int(side) <= 16384 for side in match.groups()):
+        raise EdgetrackError(
+            f"--size needs a width and height from 16 to 16384, as in 1280x720; got '{text}'."
+        )
+    return int(match[1]), int(match[2])

@@ -2,14 +2,16 @@
 
 import shutil
 import sys
-from pathlib import Path
 
+from rich.console import Console
+
+from edgetrack.cli import display
+from edgetrack_profiles.report.wording import bottleneck, ddr_text, with_unit
 from edgetrack_profiles.runlog import FrameRecord
 from edgetrack_profiles.summary import Statistics, Summary
 from edgetrack_runtime.sources.base import Frame
 
 _REDRAW_EVERY_S = 0.2
-_CLEAR_LINE = "\r\x1b[K"
 
 
 class StatusLine:
@@ -24,7 +26,7 @@ class StatusLine:
         first, statistics = records[0], self._statistics
         parts = [
             f"frame {frame.index}",
-            f"{statistics.fps or 0:.0f} fps",
+            f"{statistics.fps:.0f} fps" if statistics.fps else "starting",
             f"latency {first.latency_ms:.1f} ms",
         ]
         if first.ddr_bytes is not None:
@@ -33,25 +35,22 @@ class StatusLine:
             )
         parts += [f"{statistics.dropped} dropped", " ".join(record.state for record in records)]
         line = " | ".join(parts)[: shutil.get_terminal_size().columns - 1]
-        print(_CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
+        print(display.CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
     def close(self) -> None:
-        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        print(display.CLEAR_LINE, end="", file=sys.stderr, flush=True)
 
 
-def print_summary(summary: Summary, folder: Path | None) -> None:
-    """To stdout, unless the frames themselves are streaming there."""
-    from edgetrack.cli import display
-
-    console = display.out if folder else display.err
+def print_summary(summary: Summary, console: Console) -> None:
     rate = f" at {summary.fps:g} fps" if summary.fps else ""
-    console.print(f"{summary.frames} frames{rate}, {summary.dropped} dropped")
+    reconnects = f", reconnected {summary.reconnects} time(s)" if summary.reconnects else ""
+    console.print(f"{summary.frames} frames{rate}, {summary.dropped} dropped{reconnects}")
     spreads = summary.stages_ms | {"capture to result": summary.latency_ms}
     rows = [(name, f"{s.p50:.2f}", f"{s.p95:.2f}", f"{s.p99:.2f}") for name, s in spreads.items() if s]
     if rows:
         console.print(display.table(("ms", "p50", "p95", "p99"), rows))
-        console.print(f"Limiting stage: {summary.limiting_stage}")
+        console.print(bottleneck(summary))
     if summary.ddr_bytes:
-        console.print(f"DDR: {summary.ddr_bytes.mean / 1e6:.1f} MB a frame ({summary.ddr_method})")
-    if folder:
-        console.print(f"Results: {folder}")
+        console.print(f"DDR a frame: {ddr_text(summary)}. {summary.run.ddr_note}")
+    if summary.peak_temperature_c is not None:
+        console.print(f"Hottest: {with_unit(summary.peak_temperature_c, ' °C')}")

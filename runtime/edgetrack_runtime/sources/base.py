@@ -16,6 +16,8 @@ class Frame:
     captured_s: float
     # How long reading and decoding it took.
     capture_s: float
+    # How many times the source had reconnected by then.
+    reconnects: int = 0
 
 
 class Source(ABC):
@@ -24,6 +26,8 @@ class Source(ABC):
     fps: float | None = None
     frame_count: int | None = None
     is_live = False
+    # Whether `captured_s` comes from the camera; otherwise it is when the frame reached us.
+    has_sensor_time = False
 
     @abstractmethod
     def __iter__(self) -> Iterator[Frame]: ...

@@ -1,0 +1,112 @@
+"""Profiling a bundle with no camera, through the same loop as a real run."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from itertools import cycle, islice
+from time import perf_counter
+from typing import NamedTuple
+
+import msgspec
+
+from edgetrack_profiles.detect import running_board
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_profiles.health import HealthMonitor
+from edgetrack_profiles.meters import open_meter
+from edgetrack_profiles.summary import Spread, Statistics
+from edgetrack_runtime.backends import open_backend, resolve_backend, resolve_threads
+from edgetrack_runtime.backends.tensorrt_gpu import open_gpu
+from edgetrack_runtime.bundle import Bundle
+from edgetrack_runtime.loop import track_frames
+from edgetrack_runtime.records import Recorder, describe_run
+from edgetrack_runtime.scene import moving_target
+from edgetrack_runtime.sources.base import Frame, Source
+from edgetrack_runtime.targets import Targets
+
+_WARM_UP_FRAMES = 5
+# Enough frames that none is still in a cache when its turn comes again.
+_CLIP_BYTES = 32 << 20
+
+
+class Setup(NamedTuple):
+    backend: str
+    threads: int
+
+
+class Measurement(msgspec.Struct, frozen=True, kw_only=True):
+    backend: str
+    threads: int
+    frame_ms: Spread
+    # Means.
+    stages_ms: dict[str, float]
+    ddr_bytes: float | None
+    ddr_method: str
+    ddr_note: str
+
+
+class GeneratedClip(Source):
+    """A short scene, drawn beforehand and played back and forth without end."""
+
+    name = "generated frames"
+
+    def __init__(self, width: int, height: int) -> None:
+        length = min(max(_CLIP_BYTES // (3 * width * height), 3), 60)
+        self._images, boxes = zip(*moving_target(length, 0, width, height), strict=True)
+        self.first_box = boxes[0]
+
+    def __iter__(self) -> Iterator[Frame]:
+        for index, image in enumerate(cycle(self._images + self._images[-2:0:-1])):
+            yield Frame(image, index, perf_counter(), 0.0)
+
+
+def setups(bundle: Bundle, backends: list[str] | None, threads: list[int] | None) -> tuple[list[Setup], str]:
+    """What to measure; and why the GPU is left out, if the bundle or the board is meant for one."""
+    names, left_out = [resolve_backend(bundle, name) for name in backends or ["onnxruntime"]], ""
+    if not backends and running_board(bundle.manifest.board, "tensorrt").backend == "tensorrt":
+        try:
+            open_gpu()
+            names.append("tensorrt")
+        except EdgetrackError as error:
+            left_out = str(error)
+    counts = [
+        resolve_threads(bundle, count) for count in threads or range(1, min(os.cpu_count() or 1, 4) + 1)
+    ]
+    return [
+        Setup(name, count) for name in names for count in (counts if name == "onnxruntime" else [1])
+    ], left_out
+
+
+def measure(
+    bundle: Bundle,
+    setup: Setup,
+    frames: int,
+    size_px: tuple[int, int],
+    plain: bool,
+    progress: Callable[[str], None],
+) -> Measurement:
+    board = running_board(bundle.manifest.board, setup.backend)
+    clip, statistics = GeneratedClip(*size_px), Statistics()
+    with ExitStack() as stack:
+        monitor = stack.enter_context(closing(HealthMonitor(board)))
+        meter = stack.enter_context(closing(open_meter(board, monitor)))
+        backend = stack.enter_context(closing(open_backend(bundle, *setup, progress)))
+        targets = Targets(bundle.manifest, backend, plain)
+        recorder = Recorder(bundle.manifest, board.cache_bytes, meter)
+        tracked = track_frames(clip, targets, [clip.first_box], recorder, threading.Event())
+        # The statistics leave out the first frame that they are given.
+        for _, records in islice(tracked, _WARM_UP_FRAMES, _WARM_UP_FRAMES + frames + 1):
+            statistics.add(records)
+    summary = statistics.summary(describe_run(bundle.manifest, "", clip, *setup, plain, meter))
+    assert summary.latency_ms is not None
+    return Measurement(
+        backend=setup.backend,
+        threads=setup.threads,
+        frame_ms=summary.latency_ms,
+        stages_ms={
+            name: spread.mean for name, spread in summary.stages_ms.items() if spread and name != "capture"
+        },
+        ddr_bytes=summary.ddr_bytes.mean if summary.ddr_bytes else None,
+        ddr_method=summary.ddr_method,
+        ddr_note=meter.note,
+    )

@@ -1,0 +1,1 @@
+"""Turning runs into something to read: an HTML page, and CSV."""
