@@ -56,8 +56,8 @@ class EmcMeter(DdrMeter):
 
     def __init__(self, monitor: HealthMonitor, bus_bytes: int, idle_bytes_s: float) -> None:
         super().__init__(
-            f"From the memory controller's load, for the whole system, less {idle_bytes_s / 1e9:.1f} GB/s when "
-            "idle. The load comes in steps of 1%; a rise of less than a step leaves the estimate in place."
+            f"From the memory controller's load, for the whole system, less {idle_bytes_s / 1e9:.1f} GB/s "
+            "when idle. The load comes in steps of 1%; a rise of less than a step gives the estimate."
         )
         self._monitor, self._bus_bytes, self._idle_bytes_s = monitor, bus_bytes, idle_bytes_s
         self._samples: tuple[Health, ...] = ()

@@ -71,8 +71,9 @@ class Chart:
 
     def band(self, key: str, colour: str, xs: np.ndarray, edges: np.ndarray, longest_step: float) -> None:
         """The area between the two rows of `edges`."""
+        low, high = edges
         path = "".join(
-            f"M{self._points(xs[piece], edges[0, piece])} {self._points(xs[piece][::-1], edges[1, piece][::-1])}Z"
+            f"M{self._points(np.r_[xs[piece], xs[piece[::-1]]], np.r_[low[piece], high[piece[::-1]]])}Z"
             for piece in _pieces(xs, longest_step)
         )
         self._draw(key, colour, f'<path fill="{colour}" d="{path}"/>')

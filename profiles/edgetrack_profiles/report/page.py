@@ -38,7 +38,8 @@ def _run_html(run: Run) -> str:
     )
     return "".join(
         (
-            f'<p class="verdict">{escape(wording.bottleneck(run.summary))}</p><div class="cards">{cards}</div>',
+            f'<p class="verdict">{escape(wording.bottleneck(run.summary))}</p>',
+            f'<div class="cards">{cards}</div>',
             panels.table((), wording.setup_cells(run.summary.run).items()),
             *(draw(run) for draw in panels.RUN_PANELS),
         )

@@ -226,7 +226,8 @@ def calibration(run: Run) -> str:
             trial.drop_error,
             trial.name,
         )
-    note = f"{record.conclusion} From {record.frames:,} frames of {record.footage} footage; bars are standard errors."
+    footage = f"{record.frames:,} frames of {record.footage} footage"
+    note = f"{record.conclusion} From {footage}; bars are standard errors."
     rows = (
         (
             t.name,

@@ -57,7 +57,7 @@ class Stream:
         memory = (ctypes.c_uint8 * size_bytes).from_address(int(host))
         # Freed with its last view, or at exit: freeing in `close` would let a late write crash Python.
         weakref.finalize(memory, cuda.cudaFreeHost, host)
-        array = np.frombuffer(memory, dtype).reshape(shape)
+        array = np.ctypeslib.as_array(memory).view(dtype).reshape(shape)
         array.fill(0)
         return array, int(_checked(cuda.cudaHostGetDevicePointer(host, 0), "map pinned memory"))
 

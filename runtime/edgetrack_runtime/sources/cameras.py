@@ -175,7 +175,7 @@ class _Picamera(Device):
             self._camera = Picamera2(sensors[sensor])
         except (IndexError, RuntimeError) as error:
             raise EdgetrackError(
-                f"CSI camera {sensor} is in use or does not answer ({error}). Try `rpicam-hello --list-cameras`."
+                f"CSI camera {sensor} is busy or absent ({error}). Try `rpicam-hello --list-cameras`."
             ) from error
         try:
             self._start(mode)

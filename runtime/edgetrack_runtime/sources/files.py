@@ -52,12 +52,15 @@ class ImageFiles(Source):
 
 
 class VideoFile(Source):
-    def __init__(self, name: str, capture: cv2.VideoCapture) -> None:
-        self.name, self._capture = name, capture
+    def __init__(self, path: Path | str, opened: cv2.VideoCapture | None = None) -> None:
+        """With `opened`, the path only names it."""
+        self.name = str(path)
+        # An absolute path cannot be taken for a protocol, such as concat: or http:.
+        self._capture = opened or cv2.VideoCapture(str(Path(path).resolve()), cv2.CAP_FFMPEG)
         # FFmpeg renders plain text as a video of a terminal.
         is_text = self._capture.get(cv2.CAP_PROP_FOURCC) == int.from_bytes(b"ansi", "little")
         if not self._capture.isOpened() or is_text:
-            raise EdgetrackError(f"{name} cannot be read as a video: it is damaged, or of an unknown format.")
+            raise EdgetrackError(f"{path} cannot be read as a video: it is damaged, or of an unknown format.")
         self.fps = frame_rate(self._capture)
         self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None
 
@@ -83,8 +86,7 @@ def open_footage(path: Path) -> Source:
     if not path.exists():
         raise EdgetrackError(f"There is no video or folder at {path}.")
     if not path.is_dir():
-        # An absolute path cannot be taken for a protocol, such as concat: or http:.
-        return VideoFile(str(path), cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG))
+        return VideoFile(path)
     if images := list_files(path, IMAGE_SUFFIXES):
         return ImageFiles(images)
     inside = [*list_files(path, VIDEO_SUFFIXES), *(path / name for name in ("img", "color"))]
