@@ -170,9 +170,8 @@ class _Picamera(Device):
                 "python3-picamera2`, and use --system-site-packages with the system's numpy."
             ) from error
         try:
-            # libcamera lists USB cameras too.
-            sensors = [info["Num"] for info in Picamera2.global_camera_info() if "/usb" not in info["Id"]]
-            self._camera = Picamera2(sensors[sensor])
+            # It numbers CSI cameras before USB ones, as we do.
+            self._camera = Picamera2(sensor)
         except (IndexError, RuntimeError) as error:
             raise EdgetrackError(
                 f"CSI camera {sensor} is busy or absent ({error}). Try `rpicam-hello --list-cameras`."

@@ -14,9 +14,8 @@ def public_name(url: str) -> str:
     """The address without its secrets. A URL parser would trip on a password that holds a slash."""
     scheme, _, rest = url.partition("://")
     # Some cameras take the password as a parameter, in the query or even in the path.
-    has_login = re.match(r"[^/]*:(?!\d+/).*@", rest)
-    rest = rest if has_login else re.sub(r"(?i)(\?|pass\w*=|pwd=).*", "", rest)
-    return f"{scheme}://{re.sub(r'(?i)([?#]|pass[a-z]*=|pwd=).*', '', rest.rpartition('@')[2])}"
+    rest = re.sub(r"(?i)([?&/_;]\w*(pass\w*|pwd|token|key)=).*", "", rest)
+    return f"{scheme}://{re.split('[?#]', rest.rpartition('@')[2])[0]}"
 
 
 def open_stream(url: str) -> Source:
