@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -128,4 +129,4 @@ def middle(values: Tensor, count: int, dim: int = 0) -> Tensor:
 def hann_window(cells: int, full_cells: int, zero_ends: bool) -> tuple[float, ...]:
     """The middle of a Hann window: a smaller grid cuts the window, so motion is penalised as before."""
     length = full_cells if zero_ends else full_cells + 2
-    return tuple(middle(torch.hann_window(length, periodic=False, dtype=torch.float64), cells).tolist())
+    return tuple(np.hanning(length)[(length - cells) // 2 :][:cells].tolist())

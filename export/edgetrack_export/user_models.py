@@ -21,6 +21,7 @@ from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.manifest import Crop, Decode, Layout
 
 ENTRY_POINT_GROUP = "edgetrack.families"
+_ROUNDING = 1e-3
 _log = logging.getLogger(__name__)
 
 
@@ -78,7 +79,7 @@ class UserTracker(TrackerModel):
         template, search = (torch.zeros(1, 3, side, side) for side in (self.crop.template_px, search_px))
         with _blaming(f"A trial run of {type(self.network).__name__}"):
             scores, _, features = self._maps(search, self.template(template))
-        if ((scores < 0) | (scores > 1)).any():
+        if scores.min() < -_ROUNDING or scores.max() > 1 + _ROUNDING:
             raise EdgetrackError(
                 f"{type(self.network).__name__}'s scores must lie from 0 to 1, not be logits."
             )

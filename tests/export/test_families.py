@@ -11,7 +11,9 @@ import torch
 
 from edgetrack import Tracker
 from edgetrack_export.families import FAMILIES, load_model
+from edgetrack_export.graphs import build_graphs, serialise
 from edgetrack_export.pipeline import export_model
+from edgetrack_export.tensorrt_check import check_for_tensorrt
 from edgetrack_export.torch_backend import TorchBackend
 from edgetrack_profiles.board import load_board
 from edgetrack_runtime.backends.base import relative_error
@@ -146,16 +148,31 @@ def test_the_official_outputs_are_met(name, shared, tmp_path):
     module_error = max(official.error(module, case) for case in (0, 1))
     assert module_error < 1e-4
 
-    bundle = export_model(model, name, load_board("cpu")).bundle
+    bundle = export_model(model, name, load_board("orin")).bundle
     graph_error = max(map(partial(official.error, OnnxCpuBackend(bundle.graphs).bind()), (0, 1)))
     assert graph_error < 1e-4
 
     write_bundle(bundle, tmp_path / "model.etb")
-    with Tracker(tmp_path / "model.etb", threads=1, plain=True) as tracker:
-        (tmp_path / "model.etb").unlink()
+    open_tracker = partial(Tracker, tmp_path / "model.etb", threads=1, backend="onnxruntime")
+    with open_tracker(plain=True) as tracker:
         box_error_px = official.track_error_px(tracker)
     print(f"{name}: module {module_error:.1e}, graphs {graph_error:.1e}, box {box_error_px:.3f} px")
     assert box_error_px < 1.5
+
+    with open_tracker() as tracker:
+        tracker.init(official.fill.frame(0), official.golden["track/init"][0])
+        result = tracker.update(official.fill.frame(1))
+    (tmp_path / "model.etb").unlink()  # up to 370 MB
+    assert np.isfinite(result.box).all() and (result.score is None) == name.startswith("hit")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name == "hit-tiny" else [pytest.mark.slow]) for name in FAMILIES]
+)
+def test_tensorrt_builds_the_graphs(name):
+    pytest.importorskip("tensorrt_rtx")
+    model = FAMILIES[name].build().eval()
+    assert "built by" in check_for_tensorrt(serialise(build_graphs(model, [model.crop.search_px])))
 
 
 def test_every_official_variant_is_registered(shared):

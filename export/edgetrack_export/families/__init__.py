@@ -62,8 +62,10 @@ def load_model(
         raise EdgetrackError(f"{source} holds NaN or infinite weights, first in {broken[0]}.")
     model.load_state_dict(weights)
     model.eval()
-    if chosen.name not in FAMILIES or builder:
+    if chosen is not FAMILIES.get(chosen.name):
         model.layout(model.crop.search_px)  # a trial run: its errors are plainer than the tracer's
+    if not model.decode.has_score:
+        _log.warning("%s has no confidence output, so its state comes from the second stage.", chosen.name)
     return chosen, model
 
 

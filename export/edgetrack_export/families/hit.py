@@ -1,4 +1,4 @@
-"""HiT: a three-stage LeViT over both crops, a neck back up to stride 16, and a head that finds two corners."""
+"""HiT: a three-stage LeViT over both crops, a neck back to stride 16, and a head that finds two corners."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -33,7 +33,7 @@ PRESETS = {
 }
 
 
-def _stem(width: int) -> nn.Sequential:
+def _stem(width: int) -> nn.Module:
     stem = nn.Sequential()
     for inputs, outputs in pairwise([3, width // 8, width // 4, width // 2, width]):
         conv, norm = conv_norm(inputs, outputs, 3, stride=2)

@@ -53,7 +53,7 @@ class MixFormerV2(TrackerModel):
     def search(self, crop: Tensor, state: TemplateState, *prior: Tensor) -> Candidates:
         embedded = self.patch_embed(crop)
         search = to_tokens(embedded) + middle_positions(self.pos_embed_s, int(embedded.shape[-1]))
-        edge_tokens = (self.reg_tokens + self.pos_embed_reg).expand(int(crop.shape[0]), -1, -1)
+        edge_tokens = torch.cat([self.reg_tokens + self.pos_embed_reg] * int(crop.shape[0]))
         tokens = torch.cat([search, edge_tokens], 1)
         for block, templates in zip(self.blocks, state, strict=True):
             assert isinstance(block, Block)

@@ -68,7 +68,7 @@ def _penalty(sizes: Tensor, previous: Tensor) -> Tensor:
 
 def _peak(values: Tensor) -> Tensor:
     """The column and row of a map's largest value."""
-    row = values.amax(1).argmax(0, keepdim=True)
+    row = values.amax(1, keepdim=True).argmax(0)  # TensorRT needs two axes
     return torch.cat([values[row].argmax(1), row])
 
 

@@ -77,7 +77,7 @@ class SiamBAN(ThreeLevelTracker):
 
 _adapt = partial(renamed, rules={r"^rpn_head\.": "head.", r"^head\.(rpn|box)(?=\d)": "head.levels."})
 _PYSOT = Origin("CC BY-SA 3.0", "github.com/STVIR/pysot")
-_PLUS_PLUS = {
+_PLUS_PLUS: dict[str, tuple[type[ResNet50 | MobileNetV2], bool, Decode]] = {
     "mobilev2": (MobileNetV2, False, Decode(window_influence=0.4, penalty_k=0.04, size_rate=0.5)),
     "r50": (ResNet50, True, Decode(window_influence=0.42, penalty_k=0.05, size_rate=0.38)),
 }
