@@ -1,11 +1,33 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLDEST_PYTHON ?= python3.10
 
-.PHONY: test lint demo env
+.PHONY: test test-tensorrt test-bindings test-oldest test-emulated lint demo env
 
 test: env
 	$(BIN)/pytest
+
+# The real TensorRT builder on each family's smallest member: FP32, then pruned and FP16.
+test-tensorrt: env
+	$(BIN)/pytest -m slow tests/export/test_tensorrt_check.py
+
+# The TensorRT names that we call, against NVIDIA's bindings.
+test-bindings: env
+	for wheel in tensorrt-bindings==8.6.1 tensorrt-cu12-bindings==10.3.0 'tensorrt-cu12-bindings==11.4.0.*'; do \
+		$(BIN)/pip download --quiet --no-deps --only-binary :all: --python-version 3.11 \
+			--dest build/bindings "$$wheel" || exit; \
+	done
+	TENSORRT_WHEELS=build/bindings $(BIN)/pytest tests/runtime/test_tensorrt_backend.py -k real_bindings
+
+# The device install with JetPack 6's Python, and Pi OS Bookworm's numpy and OpenCV.
+test-oldest:
+	$(OLDEST_PYTHON) -m venv build/oldest
+	build/oldest/bin/pip install --quiet --editable . 'numpy==1.24.*' 'opencv-python-headless==4.6.*' hypothesis pytest
+	build/oldest/bin/pytest tests/runtime tests/profiles tests/api/test_run_command.py
+
+test-emulated: env
+	EMULATED_PI=build/emulated-pi $(BIN)/pytest -s -m slow tests/runtime/test_emulated_pi.py
 
 lint: env
 	$(BIN)/ruff check .

@@ -204,7 +204,7 @@ class Layer:
 
 
 class Gpu:
-    """`trt` and `cuda` stand in for the modules. `gain` makes the engines wrong; `layers` are what 8.6 sees."""
+    """`trt` and `cuda` play the modules. `gain` makes the engines wrong; `layers` are what 8.6 sees."""
 
     def __init__(self, version):
         self.major, self.gain, self.configs, self.layers = int(version.split(".")[0]), 1.0, [], []

@@ -9,7 +9,7 @@ from support import assert_refused, edgetrack, first_box, read_lines, succeeded
 
 TEGRASTATS = """
 echo $$ > "$0.pid"
-line() { echo "CPU [9%@1500,off] EMC_FREQ $1%@2000 GR3D_FREQ 40%@[600] cpu@61.5C gpu@-256C VDD_IN 7500mW/7000mW"; }
+line() { echo "CPU [9%@1500,off] EMC_FREQ $1%@2000 cpu@61.5C gpu@-256C VDD_IN 7500mW/7000mW"; }
 line 2; line 2
 while true; do line 30; sleep 0.05; done
 """
