@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from edgetrack_profiles.errors import EdgetrackError
 
 if TYPE_CHECKING:
-    from edgetrack.tracker import Result, Tracker
+    from edgetrack.tracker import MultiTracker, Result, Tracker
 
-__all__ = ["EdgetrackError", "Result", "Tracker"]
+__all__ = ["EdgetrackError", "MultiTracker", "Result", "Tracker"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,26 +1,25 @@
 """The Python API."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from edgetrack.builtin import BUILTIN_BUNDLE
 from edgetrack_runtime.backends import open_backend
 from edgetrack_runtime.bundle import read_bundle
+from edgetrack_runtime.targets import Targets
 from edgetrack_runtime.track import Result, Track
 
-__all__ = ["Result", "Tracker"]
+__all__ = ["MultiTracker", "Result", "Tracker"]
+
+_Self = TypeVar("_Self", bound="_Loaded")
 
 
-class Tracker:
-    """Follows one target through BGR uint8 frames.
-
-    `bundle` is a file from `edgetrack export`, or None for the built-in model. `threads` and `backend`
-    default to the bundle's board profile. `plain` runs the model's published loop and nothing more.
-    """
-
+class _Loaded:
     def __init__(
         self,
         bundle: str | PathLike[str] | None = None,
@@ -28,9 +27,28 @@ class Tracker:
         plain: bool = False,
         backend: str | None = None,
     ) -> None:
+        """`bundle` is a file from `edgetrack export`, or None for the built-in model. `threads` and `backend`
+        default to the board's profile. `plain` runs the model's published loop and nothing more."""
         loaded = read_bundle(BUILTIN_BUNDLE if bundle is None else Path(bundle))
         self._backend = open_backend(loaded, backend, threads)
-        self._track = Track(loaded.manifest, self._backend.bind(), plain)
+        self._manifest, self._plain = loaded.manifest, plain
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Tracker(_Loaded):
+    """Follows one target through BGR uint8 frames."""
+
+    @cached_property
+    def _track(self) -> Track:
+        return Track(self._manifest, self._backend.bind(), self._plain)
 
     def init(self, frame: np.ndarray, box: Sequence[float]) -> Result:
         """Start afresh on the target in `box`: x, y, width, height, in zero-based pixels."""
@@ -40,11 +58,21 @@ class Tracker:
         """Find the target in the next frame."""
         return self._track.update(frame)
 
-    def close(self) -> None:
-        self._backend.close()
 
-    def __enter__(self) -> "Tracker":
-        return self
+class MultiTracker(_Loaded):
+    """Follows several targets with one loaded model, and keeps them off each other's objects."""
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    @cached_property
+    def _targets(self) -> Targets:
+        return Targets(self._manifest, self._backend, self._plain)
+
+    def add(self, frame: np.ndarray, box: Sequence[float]) -> int:
+        """Start on another target, and return its id."""
+        return self._targets.add(frame, box)[0]
+
+    def remove(self, target_id: int) -> None:
+        self._targets.remove(target_id)
+
+    def update(self, frame: np.ndarray) -> dict[int, Result]:
+        """Find every target in the next frame."""
+        return self._targets.update(frame)

@@ -17,7 +17,8 @@ class Cropper:
     def __init__(self, graph_input: np.ndarray) -> None:
         size_px = graph_input.shape[-1]
         self._size = (size_px, size_px)
-        self._planes = list(graph_input[0])
+        self.planes = graph_input[0]
+        self._planes = list(self.planes)
         self._pixels = np.empty((size_px, size_px, 3), np.uint8)
         self._padded = np.empty(self._pixels.size * _MAX_PADDED_SIDES**2, np.uint8)
         self._matrix = np.zeros((2, 3))

@@ -7,6 +7,8 @@ import numpy as np
 from edgetrack_runtime.geometry import Target, context_extent
 from edgetrack_runtime.manifest import Decode, Layout
 
+_ALL = slice(None)
+
 
 class Choice(NamedTuple):
     """One candidate, and where it would move the target."""
@@ -32,32 +34,34 @@ class Decoder:
         # Dividing the blend by (1 - influence) keeps its order and saves a pass over the scores.
         self._window_bonus = None if influence is None else self._window * (influence / (1 - influence))
         self.penalised = self.scores
-        self.ranks = np.empty_like(self.scores)
 
     def choose(self, previous: Target, scale: float) -> Choice:
         """The best candidate of a crop taken around `previous`, at `scale` frame pixels per crop pixel."""
-        if self.chosen_cell is not None:
-            return self.choice(int(self.chosen_cell[0]), previous, scale)
-        return self.choice(int(self.rank(previous, scale).argmax()), previous, scale)
+        if self.chosen_cell is None:
+            if self._decode.penalty_k:
+                self.penalised = self.scores * self._penalty(previous.width / scale, previous.height / scale)
+            cell = int(self.windowed(self.penalised).argmax())
+            box = self.boxes[:, cell]
+        else:
+            cell, box = int(self.chosen_cell[0]), self.boxes[:, 0]
+        return Choice(cell, float(self.scores[cell]), self.moved(previous, scale, cell, box))
 
-    def rank(self, previous: Target, scale: float) -> np.ndarray:
-        if self._decode.penalty_k:
-            self.penalised = self.scores * self._penalty(previous.width / scale, previous.height / scale)
+    def windowed(self, scores: np.ndarray, cells: np.ndarray | slice = _ALL) -> np.ndarray:
+        """Scores adjusted to favour small movements."""
         if self._window_bonus is None:
-            return np.multiply(self.penalised, self._window, out=self.ranks)
-        return np.add(self.penalised, self._window_bonus, out=self.ranks)
+            return scores * self._window[cells]
+        return scores + self._window_bonus[cells]
 
-    def choice(self, cell: int, previous: Target, scale: float) -> Choice:
-        x, y, width, height = self.boxes[:, cell if self.chosen_cell is None else 0].tolist()
+    def moved(self, previous: Target, scale: float, cell: int, box: np.ndarray) -> Target:
+        x, y, width, height = box.tolist()
         size_rate = self._decode.size_rate
         rate = 1.0 if size_rate is None else size_rate * float(self.penalised[cell])
-        target = Target(
+        return Target(
             previous.x + x * scale,
             previous.y + y * scale,
             previous.width + rate * (width * scale - previous.width),
             previous.height + rate * (height * scale - previous.height),
         )
-        return Choice(cell, float(self.scores[cell]), target)
 
     def _penalty(self, width_px: float, height_px: float) -> np.ndarray:
         """Falls from one as a candidate's size or shape departs from the previous box's."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from time import perf_counter
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,7 +12,26 @@ from edgetrack_runtime.backends.base import BoundGraph, Network
 from edgetrack_runtime.crop import Colour, Cropper
 from edgetrack_runtime.decode import Choice, Decoder
 from edgetrack_runtime.geometry import Region, Target, crop_rule
-from edgetrack_runtime.manifest import PRIOR, SEARCH_CROP, TEMPLATE_GRAPH, Decode, Manifest, SearchGraph
+from edgetrack_runtime.manifest import (
+    PRIOR,
+    SEARCH_CROP,
+    TEMPLATE_CROP,
+    TEMPLATE_GRAPH,
+    Decode,
+    Manifest,
+    SearchGraph,
+)
+
+State = Literal["tracking", "uncertain", "lost"]
+
+_USUAL_SCORE_RATE = 0.2
+
+
+class Step(NamedTuple):
+    target: Target
+    score: float
+    state: State
+    event: str | None = None
 
 
 @dataclass(slots=True)
@@ -44,14 +64,18 @@ class FirstStage:
         self.template = network[TEMPLATE_GRAPH]
         self.searches = [Search(spec, manifest.decode, network[spec.name]) for spec in manifest.searches]
         self.work = Work()
-        self._template_croppers = {name: Cropper(array) for name, array in self.template.inputs.items()}
+        self.latest = self.searches[0]
+        self._template_crop = np.empty_like(self.template.inputs[TEMPLATE_CROP])
+        self._template_cropper = Cropper(self._template_crop)
         self._fill: Colour = (0, 0, 0)
 
     def start(self, frame: np.ndarray, target: Target) -> None:
+        self._usual_score = self.manifest.thresholds.present_score
         if self.rule.fills_with_mean:
             self._fill = tuple(int(channel) for channel in cv2.mean(frame)[:3])
-        for name in self._template_croppers:
-            self.cut_template(name, frame, target)
+        crop = self.template_crop(frame, target)
+        for graph_input in self.template.inputs.values():
+            graph_input[...] = crop
         self.encode_template()
 
     def encode_template(self) -> None:
@@ -59,8 +83,10 @@ class FirstStage:
         self.template.run()
         self.work.inference_s += perf_counter() - started_s
 
-    def cut_template(self, name: str, frame: np.ndarray, target: Target) -> None:
-        self._template_croppers[name].cut(self._visible(frame), self.rule.template_region(target), self._fill)
+    def template_crop(self, frame: np.ndarray, target: Target) -> np.ndarray:
+        """Valid until the next call."""
+        self._template_cropper.cut(self._visible(frame), self.rule.template_region(target), self._fill)
+        return self._template_crop
 
     def look(self, search: Search, frame: np.ndarray, around: Target) -> Choice:
         """Run one search graph around a position, and return its best candidate."""
@@ -68,6 +94,7 @@ class FirstStage:
         region = self.rule.search_region(around, search.spec.size_px)
         search.cropper.cut(self._visible(frame), region, self._fill)
         search.scale = scale = region.scale
+        self.latest = search
         if search.prior is not None:
             search.prior[0] = (around.width / scale, around.height / scale, scale)
         cropped_s = perf_counter()
@@ -78,12 +105,25 @@ class FirstStage:
         work.searches += ((search.spec, region),)
         return search.decoder.choose(around, scale)
 
-    def step(self, frame: np.ndarray, previous: Target) -> tuple[Choice, bool]:
-        """The next position, and whether the tracker accepted it; if not, the target stays put."""
+    def locate(self, frame: np.ndarray, previous: Target) -> Choice:
+        """Look with the cheapest graph, and again with the full one if the manifest's rule asks."""
         choice = self.look(self.searches[0], frame, previous)
+        if retry := self.manifest.retry:
+            moved = max(abs(choice.target.x - previous.x), abs(choice.target.y - previous.y))
+            if (
+                choice.score < retry.score_share * self._usual_score
+                or moved > retry.reach_px * self.latest.scale
+            ):
+                choice = self.look(self.searches[-1], frame, previous)
+            self._usual_score += _USUAL_SCORE_RATE * (choice.score - self._usual_score)
+        return choice
+
+    def step(self, frame: np.ndarray, previous: Target) -> Step:
+        """One frame of the published loop."""
+        choice = self.locate(frame, previous)
         if choice.score < self.manifest.decode.min_score or not math.isfinite(sum(choice.target)):
-            return choice._replace(target=previous), False
-        return choice._replace(target=self.rule.clip(choice.target, frame.shape[1], frame.shape[0])), True
+            return Step(previous, choice.score, "lost")
+        return Step(self.rule.clip(choice.target, frame.shape[1], frame.shape[0]), choice.score, "tracking")
 
     def _visible(self, frame: np.ndarray) -> np.ndarray:
         edge_px = self.rule.ignored_edge_px

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from edgetrack_profiles.board import Board
+from edgetrack_profiles.calibration import Calibration
 
 FORMAT_VERSION = 1
 
@@ -36,7 +37,7 @@ class Decode(Struct, frozen=True, kw_only=True):
     """How the published tracker picks one candidate and moves to it."""
 
     # None multiplies the scores by the window; a share blends the two.
-    window_influence: Share | None = None
+    window_influence: Annotated[float, Meta(ge=0, lt=1)] | None = None
     penalty_k: float = 0.0
     # None takes the candidate's size as it is.
     size_rate: Share | None = None
@@ -80,6 +81,22 @@ class SearchGraph(Struct, frozen=True, kw_only=True):
     cost: Cost
 
 
+class Retry(Struct, frozen=True, kw_only=True):
+    """When a small grid's answer is not trusted, and the last search graph looks at the same frame."""
+
+    # The score is under this share of its recent mean,
+    score_share: Share
+    # or the target has moved further than this, in crop pixels.
+    reach_px: Positive
+
+
+class Thresholds(Struct, frozen=True, kw_only=True):
+    """The first stage's usual best score with the target in plain view, and without it."""
+
+    present_score: Share = 0.9
+    absent_score: Share = 0.1
+
+
 class Manifest(Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     family: str
@@ -89,6 +106,9 @@ class Manifest(Struct, frozen=True, kw_only=True):
     decode: Decode
     # Cheapest first.
     searches: Annotated[tuple[SearchGraph, ...], Meta(min_length=1)]
+    retry: Retry | None = None
+    thresholds: Thresholds = Thresholds()
+    calibration: Calibration | None = None
     # The largest self-test error allowed, as a share of each output's largest value.
     self_test_tolerance: Positive = 1e-3
     sha256: dict[str, str] = {}

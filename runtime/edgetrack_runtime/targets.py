@@ -8,9 +8,12 @@ from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.backends.base import Backend
 from edgetrack_runtime.inputs import checked_frame
 from edgetrack_runtime.manifest import Manifest
+from edgetrack_runtime.accuracy import overlaps
+from edgetrack_runtime.second_stage.verifier import Claim
 from edgetrack_runtime.track import Result, Track
 
 MAX_TARGETS = 64
+_TWIN_OVERLAP = 0.3
 
 
 class Targets:
@@ -22,6 +25,8 @@ class Targets:
         # A removed target's buffers serve the next one.
         self._spare: list[Track] = []
         self._next_id = 0
+        # Pairs that were started on one object, and so are allowed to share it.
+        self._twins: set[frozenset[int]] = set()
 
     def add(self, frame: np.ndarray, box: Sequence[float]) -> tuple[int, Result]:
         if len(self._tracks) == MAX_TARGETS:
@@ -30,6 +35,9 @@ class Targets:
             self._spare.append(Track(self._manifest, self._backend.bind(), self._plain))
         result = self._spare[-1].init(frame, box)
         target_id, self._next_id = self._next_id, self._next_id + 1
+        for other_id, other in self._tracks.items():
+            if other.claim and overlaps(np.array(other.claim.box), np.array(result.box)) > _TWIN_OVERLAP:
+                self._twins.add(frozenset((target_id, other_id)))
         self._tracks[target_id] = self._spare.pop()
         return target_id, result
 
@@ -37,7 +45,17 @@ class Targets:
         if target_id not in self._tracks:
             raise EdgetrackError(f"There is no target {target_id}.")
         self._spare.append(self._tracks.pop(target_id))
+        self._twins = {pair for pair in self._twins if target_id not in pair}
 
     def update(self, frame: np.ndarray) -> dict[int, Result]:
         frame = checked_frame(frame)
-        return {target_id: track.update(frame) for target_id, track in self._tracks.items()}
+        return {key: track.update(frame, self._rival_claims(key)) for key, track in self._tracks.items()}
+
+    def _rival_claims(self, target_id: int) -> list[Claim]:
+        return [
+            track.claim
+            for key, track in self._tracks.items()
+            if key != target_id
+            and track.claim
+            and not (self._twins and frozenset((key, target_id)) in self._twins)
+        ]

@@ -3,18 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Literal
 
 import numpy as np
 
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.backends.base import Network
-from edgetrack_runtime.first_stage import FirstStage, Work
+from edgetrack_runtime.first_stage import FirstStage, State, Work
 from edgetrack_runtime.geometry import Box, Target
 from edgetrack_runtime.inputs import checked_box, checked_frame
 from edgetrack_runtime.manifest import Manifest
-
-State = Literal["tracking", "uncertain", "lost"]
+from edgetrack_runtime.recent_template import RecentTemplate
+from edgetrack_runtime.second_stage.follower import Follower
+from edgetrack_runtime.second_stage.settings import Settings
+from edgetrack_runtime.second_stage.verifier import Claim
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,35 +31,45 @@ class Result:
 
 
 class Track:
-    def __init__(self, manifest: Manifest, network: Network, plain: bool = False) -> None:
-        self._first_stage = FirstStage(manifest, network)
+    def __init__(
+        self, manifest: Manifest, network: Network, plain: bool = False, settings: Settings | None = None
+    ) -> None:
+        self._stage = stage = FirstStage(manifest, network)
+        self._follower = None if plain else Follower(stage, settings or Settings())
+        self._recent = RecentTemplate(stage) if manifest.decode.recent_interval_frames else None
         self._has_score = manifest.decode.has_score
         self._target: Target | None = None
+        # None while the target is lost, and in the plain loop.
+        self.claim: Claim | None = None
 
     def init(self, frame: np.ndarray, box: Sequence[float]) -> Result:
         """Start afresh on the target in `box`."""
-        started_s = perf_counter()
+        started_s, stage = perf_counter(), self._stage
         frame = checked_frame(frame)
         first_box = checked_box(box, frame)
-        stage = self._first_stage
         stage.work = Work()
         self._target = stage.rule.target(first_box)
         stage.start(frame, self._target)
+        if self._recent:
+            self._recent.start()
+        if self._follower:
+            self._follower.start(frame, self._target)
+            self.claim = Claim(first_box, 1.0)
         score = 1.0 if self._has_score else None
         return Result(first_box, score, "tracking", perf_counter() - started_s, stage.work, "init")
 
-    def update(self, frame: np.ndarray) -> Result:
-        started_s = perf_counter()
+    def update(self, frame: np.ndarray, claims: Sequence[Claim] = ()) -> Result:
+        """`claims` are other tracks' targets, which this one will not take from a surer track."""
+        started_s, stage, follower = perf_counter(), self._stage, self._follower
         if self._target is None:
             raise EdgetrackError("Call init(frame, box) before update(frame).")
-        stage = self._first_stage
+        frame = checked_frame(frame)
         stage.work = Work()
-        choice, found = stage.step(checked_frame(frame), self._target)
-        self._target = choice.target
-        return Result(
-            stage.rule.box(choice.target),
-            choice.score if self._has_score else None,
-            "tracking" if found else "lost",
-            perf_counter() - started_s,
-            stage.work,
-        )
+        step = follower.step(frame, self._target, claims) if follower else stage.step(frame, self._target)
+        self._target, box = step.target, stage.rule.box(step.target)
+        if follower:
+            self.claim = None if step.state == "lost" else Claim(box, follower.confidence)
+        if self._recent:
+            self._recent.observe(frame, step)
+        score = step.score if self._has_score else None
+        return Result(box, score, step.state, perf_counter() - started_s, stage.work, step.event)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from edgetrack.cli.options import BackendName, BundlePath, Plain, Threads
-from edgetrack_profiles.errors import EdgetrackError
 
 
 def evaluate(
@@ -22,11 +21,9 @@ def evaluate(
 
     from edgetrack import Tracker, evaluation
     from edgetrack.cli import display
-    from edgetrack.datasets.sequences import find_sequences
+    from edgetrack.datasets.sequences import labelled_sequences
 
-    sequences = find_sequences(data)
-    if not sequences:
-        raise EdgetrackError(f"{data} holds no labelled sequences, such as a video beside a groundtruth.txt.")
+    sequences = labelled_sequences(data)
     frames = sum(len(sequence.boxes) for sequence in sequences if sequence.boxes is not None)
     with Tracker(bundle, threads, plain, backend) as tracker, display.progress_bar() as progress:
         task = progress.add_task("Tracking", total=frames)

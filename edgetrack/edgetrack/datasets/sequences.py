@@ -26,25 +26,45 @@ class Sequence:
     # (frames, 4) zero-based x, y, w, h, with NaN where the target is absent; None if unlabelled.
     boxes: np.ndarray | None = None
 
+    @property
+    def place(self) -> Path:
+        return self.footage if isinstance(self.footage, Path) else self.footage[0].parent
+
     def open(self) -> Source:
         return VideoFile(self.footage) if isinstance(self.footage, Path) else ImageFiles(self.footage)
 
 
 def find_sequences(root: Path, unlabelled: bool = False) -> list[Sequence]:
-    """Labelled sequences at any depth, by name. With `unlabelled`, videos that have no labels as well."""
+    """Labelled sequences at any depth, by name. With `unlabelled`, footage that has no labels as well."""
     if not root.exists():
         raise EdgetrackError(f"There is no folder at {root}.")
     if root.is_file():
         return [Sequence(root.stem, root)] if unlabelled else []
-    sequences = []
+    sequences: list[Sequence] = []
+    others: list[Sequence] = []
     for current, subfolders, names in os.walk(root.resolve(), followlinks=True):
         folder = Path(current)
-        found = list(_labelled_in(folder, {name.lower(): folder / name for name in sorted(names)}))
-        if not found and unlabelled:
-            found = [Sequence(video.stem, video) for video in list_files(folder, VIDEO_SUFFIXES)]
-        sequences += found
+        files = {name.lower(): folder / name for name in sorted(names)}
+        sequences += _labelled_in(folder, files)
+        others += _unlabelled_in(folder, files) if unlabelled else []
         subfolders[:] = [name for name in subfolders if not name.startswith(".") and name != "att"]
+    taken = {sequence.place for sequence in sequences}
+    sequences += [other for other in others if other.place not in taken]
     return sorted(sequences, key=lambda sequence: sequence.name)
+
+
+def labelled_sequences(root: Path) -> list[Sequence]:
+    if not (sequences := find_sequences(root)):
+        raise EdgetrackError(f"{root} holds no labelled sequences, such as a video beside a groundtruth.txt.")
+    return sequences
+
+
+def _unlabelled_in(folder: Path, files: dict[str, Path]) -> list[Sequence]:
+    """Its videos; or else its images as one clip, unless they are stills with boxes."""
+    if videos := list_files(folder, VIDEO_SUFFIXES):
+        return [Sequence(video.stem, video) for video in videos]
+    images = [] if "boxes.json" in files else list_files(folder, IMAGE_SUFFIXES)
+    return [Sequence(folder.name, images)] if len(images) > 1 else []
 
 
 def _labelled_in(folder: Path, files: dict[str, Path]) -> Iterator[Sequence]:

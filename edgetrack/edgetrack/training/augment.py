@@ -51,6 +51,12 @@ def scenery(rng: Random, view: View, size_px: int) -> np.ndarray:
     return cv2.warpAffine(view.image, matrix, (size_px, size_px), borderMode=cv2.BORDER_REFLECT)
 
 
+def without_object(view: View) -> View:
+    hole = np.zeros(view.image.shape[:2], np.uint8)
+    cv2.rectangle(hole, view.box.round().astype(int).tolist(), (1,), cv2.FILLED)
+    return View(cv2.inpaint(view.image, hole, 1, cv2.INPAINT_TELEA), view.box)
+
+
 @cache
 def _soft_blob() -> np.ndarray:
     axis = np.abs(np.linspace(-1, 1, 64, dtype=np.float32)) ** 3

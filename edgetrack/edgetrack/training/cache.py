@@ -45,7 +45,7 @@ def file_crc32(path: Path) -> int:
 
 class CacheWriter:
     def __init__(self, file: h5py.File) -> None:
-        self._file = file
+        self.file = file
         self._pixels = file.create_dataset("pixels", (0,), np.uint8, maxshape=(None,), chunks=(1 << 20,))
         self._records: list[tuple] = []
         self._names: list[str] = []
@@ -68,22 +68,20 @@ class CacheWriter:
         self._names.append(name)
 
     def finish(self) -> None:
-        if len(self._names) < 2:
-            raise EdgetrackError(f"Training needs at least two objects, and the data has {len(self._names)}.")
+        if not self._names:
+            raise EdgetrackError("The data holds no object that is large enough, and visible, to train on.")
         records = np.array(self._records, VIEW_RECORD)
-        self._file["views"] = records
-        self._file["video_names"] = self._names
-        self._file["source_paths"] = [str(path) for path in self._sources]
-        self._file["source_crc32"] = np.array(list(self._sources.values()), np.uint32)
-        self._file.attrs.update({VERSION_KEY: FORMAT_VERSION, "views_crc32": zlib.crc32(records.tobytes())})
+        self.file["views"] = records
+        self.file["video_names"] = self._names
+        self.file["source_paths"] = [str(path) for path in self._sources]
+        self.file["source_crc32"] = np.array(list(self._sources.values()), np.uint32)
+        self.file.attrs.update({VERSION_KEY: FORMAT_VERSION, "views_crc32": zlib.crc32(records.tobytes())})
 
 
 @contextmanager
 def writing_cache(path: Path) -> Iterator[CacheWriter]:
-    with replacing(path) as scratch, h5py.File(scratch, "w") as file:
-        writer = CacheWriter(file)
-        yield writer
-        writer.finish()
+    with replacing(path) as scratch, h5py.File(scratch, "w", locking=False) as file:
+        yield CacheWriter(file)
 
 
 class Cache:

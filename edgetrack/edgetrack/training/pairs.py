@@ -10,6 +10,7 @@ from torch import Tensor
 from edgetrack.training import augment
 from edgetrack.training.augment import Random
 from edgetrack.training.cache import Cache, View
+from edgetrack.training.recipe import Recipe
 from edgetrack_runtime.manifest import Crop
 
 ABSENT_SHARE = 0.1
@@ -41,8 +42,9 @@ def triplet_count(batch_size: int) -> int:
 class PairSampler(torch.utils.data.Dataset[Batch]):
     """Batch `i` depends only on the seed and `i`, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, cache_path: Path, crop: Crop, batch_size: int, seed: int, video_share: float) -> None:
-        self._cache_path, self._crop, self._batch_size, self._seed = cache_path, crop, batch_size, seed
+    def __init__(self, cache_path: Path, crop: Crop, recipe: Recipe) -> None:
+        self._cache_path, self._crop = cache_path, crop
+        self._batch_size, self._seed, video_share = recipe.batch_size, recipe.seed, recipe.video_share
         self._cache: Cache | None = None
         self._starts = Cache(cache_path).track_starts
         is_video = np.diff(self._starts) > 1
@@ -72,8 +74,10 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
     def _other_view(self, rng: Random, track: int) -> View:
         """A view of another object; tracks stored nearby may come from the same image or clip."""
         count = len(self._starts) - 1
-        other = (track + int(rng.integers(max(count // 20, 1), count - count // 20))) % count
-        return self.cache.view(int(rng.integers(self._starts[other], self._starts[other + 1])))
+        other = (track + int(rng.integers(max(count // 20, 1), max(count - count // 20, 2)))) % count
+        view = self.cache.view(int(rng.integers(self._starts[other], self._starts[other + 1])))
+        # With one object in all, its background has to stand in for the others.
+        return view if count > 1 else augment.without_object(view)
 
     def _samples(self, rng: Random, frames: int) -> list[tuple]:
         track = int(np.searchsorted(self._cumulative_weights, rng.random() * self._cumulative_weights[-1]))

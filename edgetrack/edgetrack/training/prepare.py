@@ -10,7 +10,7 @@ import numpy as np
 from edgetrack.datasets.sequences import Sequence, find_sequences, labelled_frames
 from edgetrack.datasets.stills import Still, find_stills
 from edgetrack.training.align import align
-from edgetrack.training.cache import View, writing_cache
+from edgetrack.training.cache import CacheWriter, View
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.geometry import context_extent
 from edgetrack_runtime.sources.files import read_image
@@ -63,26 +63,26 @@ def find_data(roots: Iterable[Path], unlabelled: bool) -> list[Sequence | Still]
 
 def prepare(
     items: Iterable[Sequence | Still],
-    path: Path,
-    frames_per_track: int = 40,
-    objects_per_image: int = 3,
+    cache: CacheWriter,
+    frames_per_track: int,
+    objects_per_image: int = 1,
     aligned: bool = False,
     labeller: Labeller | None = None,
 ) -> Prepared:
     counts = Prepared()
-    with writing_cache(path) as cache:
-        for item in items:
-            if isinstance(item, Still):
-                sources, tracks = [item.path], _still_tracks(item, objects_per_image)
-            else:
-                sources = item.footage if isinstance(item.footage, list) else [item.footage]
-                tracks = _video_tracks(item, frames_per_track, labeller)
-            for name, views in tracks:
-                cache.add_track(name, _aligned(views, counts) if aligned else views)
-                counts.tracks += bool(views)
-                counts.views += len(views)
-            for source in sources:
-                cache.add_source(source)
+    for item in items:
+        if isinstance(item, Still):
+            sources, tracks = [item.path], _still_tracks(item, objects_per_image)
+        else:
+            sources = item.footage if isinstance(item.footage, list) else [item.footage]
+            tracks = _video_tracks(item, frames_per_track, labeller)
+        for name, views in tracks:
+            cache.add_track(name, _aligned(views, counts) if aligned else views)
+            counts.tracks += bool(views)
+            counts.views += len(views)
+        for source in sources:
+            cache.add_source(source)
+    cache.finish()
     return counts
 
 

@@ -18,7 +18,9 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     steps: Count = 50_000
     # For each process.
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
-    video_share: Share = 0.4
+    video_share: Share = 0.35
+    # Freeze the embedding and read the cache's tokens, in the batches that they were stored in.
+    from_tokens: bool = False
 
     learning_rate: Weight = 3e-3
     stem_rate_share: Weight = 0.2
@@ -43,11 +45,16 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     distillation_weight: Weight = 1.0
     meta_weight: Weight = 0.0
 
+    def __post_init__(self) -> None:
+        if self.from_tokens and self.teacher:
+            raise ValueError("a teacher needs pixels, so it cannot be combined with from_tokens")
 
-def make_recipe(path: Path | None, settings: list[str]) -> Recipe:
-    """The defaults, overridden by a TOML file and then by `name=value` settings."""
+
+def make_recipe(path: Path | None, settings: list[str], base: Recipe | None = None) -> Recipe:
+    """`base` or the defaults, overridden by a TOML file and then by `name=value` settings."""
     try:
-        fields = msgspec.toml.decode(path.read_text(encoding="utf-8-sig")) if path else {}
+        fields = msgspec.structs.asdict(base or Recipe())
+        fields |= msgspec.toml.decode(path.read_text(encoding="utf-8-sig")) if path else {}
         fields |= {name: value for name, _, value in (setting.partition("=") for setting in settings)}
         return msgspec.convert(fields, Recipe, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

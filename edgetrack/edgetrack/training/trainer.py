@@ -53,7 +53,20 @@ def starting_model(recipe: Recipe, init: Path | None) -> GatedTracker:
         if not init:
             stem.load_pretrained(backbone)
         stem.freeze_general_parts(backbone)
+    if recipe.from_tokens:
+        model.embed.eval().requires_grad_(False)
     return model
+
+
+def saved_recipe(folder: Path) -> Recipe | None:
+    """The recipe of the run in `folder`; None if there is no run to continue."""
+    if (folder / STATE_FILE).exists():
+        return msgspec.json.decode(read_checkpoint(folder / STATE_FILE).metadata["recipe"], type=Recipe)
+    if (folder / WEIGHTS_FILE).exists():
+        raise EdgetrackError(
+            f"{folder} holds weights but no {STATE_FILE} to continue from. Choose another --out."
+        )
+    return None
 
 
 def join_processes(device_name: str) -> tuple[torch.device, int, int]:
@@ -120,10 +133,10 @@ class Trainer:
         if self._folder is None or self.rank:
             return
         metadata = {"steps_done": str(self.done), "recipe": msgspec.json.encode(self.recipe).decode()}
+        write_checkpoint(self.model.state_dict(), metadata, self._folder / WEIGHTS_FILE)
         write_checkpoint(
             self._objective.state_dict() | self._optimiser.state(), metadata, self._folder / STATE_FILE
         )
-        write_checkpoint(self.model.state_dict(), metadata, self._folder / WEIGHTS_FILE)
 
     def _restore(self, path: Path) -> None:
         saved = read_checkpoint(path)

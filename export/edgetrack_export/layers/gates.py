@@ -95,6 +95,12 @@ class Sieve:
         own = torch.where(self.openness > 0, self.openness.clamp_min(1e-4).log(), _SHUT_BIAS)[..., 0]
         return torch.cat([own.new_zeros(own.shape[0], other_keys), own], 1)
 
+    def replace_shut(self, tokens: Tensor) -> Tensor:
+        """Tokens that only filled the last budget get their stand-ins too, as if they had been dropped."""
+        if self.openness is None:
+            return tokens
+        return torch.where(self.openness > 0, tokens, take_tokens(*self._cuts[-1]))
+
     def restore(self, tokens: Tensor) -> Tensor:
         for stand_ins, index in reversed(self._cuts):
             tokens = put_tokens(stand_ins, index, tokens)

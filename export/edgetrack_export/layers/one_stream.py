@@ -63,7 +63,7 @@ class OneStreamTracker(TrackerModel):
                 gated = gate(search, sieve.distances, _middle_attention(weights, count))
                 tokens = torch.cat([tokens[:, :count], sieve.keep(search, gated, gate.stand_ins(search))], 1)
             tokens = block.feed_forward(tokens)
-        return sieve.restore(self.norm(tokens))
+        return sieve.restore(sieve.replace_shut(self.norm(tokens)))
 
     def layout(self, search_px: int) -> Layout:
         cells = search_px // STRIDE_PX

@@ -53,7 +53,9 @@ def add_constant(graph: ir.Graph, array: np.ndarray) -> ir.Value:
     return value
 
 
-def add_node(graph: ir.Graph, op_type: str, *inputs: ir.Value | np.ndarray, **settings: Any) -> ir.Value:
+def add_node(
+    graph: ir.Graph, op_type: str, *inputs: ir.Value | np.ndarray | None, **settings: Any
+) -> ir.Value:
     """Append a node. `tidy` puts it in order and gives its output a shape."""
     values = [add_constant(graph, item) if isinstance(item, np.ndarray) else item for item in inputs]
     node = ir.node(op_type, values, settings, name=f"{op_type}_{next(_serial)}")

@@ -1,0 +1,192 @@
+"""Calibrated export from end to end."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import msgspec
+import numpy as np
+import torch
+
+from edgetrack_export.calibration.footage import (
+    SEGMENT_FRAMES,
+    Clip,
+    Segment,
+    generated_segments,
+    sample_segments,
+)
+from edgetrack_export.calibration.judge import is_modelled, standard_error
+from edgetrack_export.calibration.picture import surviving_tokens
+from edgetrack_export.calibration.pruning import Sample, can_prune
+from edgetrack_export.calibration.search import Attempt, StepSearch
+from edgetrack_export.calibration.variants import Steps, VariantBuilder
+from edgetrack_export.model import TrackerModel
+from edgetrack_export.pipeline import Export, checked_export
+from edgetrack_profiles.calibration import Calibration, Trial
+from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.backends.onnx_cpu import OnnxCpuBackend
+from edgetrack_runtime.first_stage import FirstStage
+from edgetrack_runtime.scene import moving_target
+from edgetrack_runtime.track import Track
+
+DEFAULT_MAX_DROP = 1.0
+# With the exact export before it and the checks after, this keeps the command under five minutes.
+TIME_LIMIT_S = 220.0
+MIN_SEGMENTS_PER_PART = 10
+_MAX_SEGMENTS = 160
+_GENERATED_SEGMENTS = 8
+_SAMPLE_FRAMES = (5, 45)
+# The time limit should fit this many runs of the exact graph over all the footage.
+_RUNS_PLANNED = 8
+
+# Told what is being done, and the share of the time limit that has gone.
+Progress = Callable[[str, float], None]
+
+
+def checked_steps(model: TrackerModel, family: str, steps: Steps) -> Steps:
+    """Refuse hand-set steps that this model cannot take. A smaller grid keeps the full one behind it."""
+    sizes_px = [model.crop.search_px, *model.smaller_search_sizes_px()]
+    if steps.search_px not in (None, *sizes_px):
+        raise EdgetrackError(
+            f"{family} takes a --search-size of {', '.join(map(str, sizes_px))}; not {steps.search_px}."
+        )
+    if steps.prunes and not can_prune(model):
+        raise EdgetrackError(f"{family} has no tokens that can be pruned further.")
+    if steps.tokens is not None:
+        count = model.layout(steps.search_px or sizes_px[0]).tokens[0]
+        if not 1 <= steps.tokens <= count:
+            raise EdgetrackError(f"--tokens must be from 1 to {count}, not {steps.tokens}.")
+    if steps.prune_threshold is not None and not 0 < steps.prune_threshold < 1:
+        raise EdgetrackError(f"--prune-threshold must lie between 0 and 1, not {steps.prune_threshold}.")
+    return replace(steps, keeps_full_grid=steps.search_px not in (None, sizes_px[0]))
+
+
+def calibrate(
+    model: TrackerModel,
+    exact: Export,
+    clips: Sequence[Clip],
+    by_hand: Steps,
+    max_drop: float | None = None,
+    progress: Progress = lambda doing, share: None,
+) -> Export:
+    """With clips, add whatever steps they allow to those set by hand. With none, only measure those.
+
+    A hand-set step is refused only if it breaks a `max_drop` that was given too.
+    """
+    started_s = time.monotonic()
+
+    def report(doing: str) -> None:
+        progress(doing, (time.monotonic() - started_s) / TIME_LIMIT_S)
+
+    allowed = DEFAULT_MAX_DROP if max_drop is None else max_drop
+    segments = _segments(exact, clips, started_s + TIME_LIMIT_S / 4, lambda: report("Reading footage"))
+    held_back = sum(segment.held_back for segment in segments)
+    fewest = min(held_back, len(segments) - held_back)
+    found, is_generated = len(segments), fewest == 0
+    if is_generated:
+        segments = generated_segments(min(_GENERATED_SEGMENTS, _affordable_segments(exact)))
+    samples = _samples(exact, [segment for segment in segments if not segment.held_back])
+    builder = VariantBuilder(model, exact.bundle.manifest, samples)
+    search = StepSearch(builder, segments, allowed, started_s + TIME_LIMIT_S, report)
+
+    chosen, notes = search.exact, []
+    if by_hand.is_lossy:
+        if not search.confirm(chosen := search.attempt(by_hand)):
+            notes.append(_over_limit(chosen, allowed))
+        if notes and max_drop is not None:
+            raise EdgetrackError(f"{notes[0]} No bundle was written.")
+    if fewest >= MIN_SEGMENTS_PER_PART and not notes:
+        chosen = search.improve(chosen, by_hand)
+    elif clips and not notes:
+        notes.append(
+            f"There is too little footage to tell which steps are safe: {found} usable segments of "
+            f"{SEGMENT_FRAMES} frames, where {MIN_SEGMENTS_PER_PART} are needed in each of two parts."
+        )
+    if is_generated and chosen is not search.exact:
+        notes.append("Accuracy was checked on generated footage only; --calibrate checks it on yours.")
+    if search.ran_out_of_time:
+        notes.append("The time limit left some steps untried.")
+    kept = (
+        "No step passed, so the bundle holds the exact graph."
+        if chosen is search.exact
+        else f"Kept: {chosen.variant.steps}."
+    )
+
+    footage: Literal["labelled", "unlabelled", "generated"] = "generated"
+    if not is_generated:
+        footage = "labelled" if all(segment.labelled for segment in segments) else "unlabelled"
+    record = Calibration(
+        footage=footage,
+        segments=len(segments),
+        frames=len(segments) * SEGMENT_FRAMES,
+        max_drop=allowed,
+        time_method="modelled" if is_modelled(exact.bundle.manifest.board) else "measured",
+        trials=tuple(_trial(attempt, search.exact, chosen) for attempt in search.attempts),
+        conclusion=" ".join([kept, *notes]),
+        picture=surviving_tokens(chosen.variant, samples[0]),
+    )
+    variant = chosen.variant
+    manifest = msgspec.structs.replace(variant.manifest, calibration=record)
+    return checked_export(variant.model, manifest, variant.fp32_graphs, variant.graphs)
+
+
+def _affordable_segments(exact: Export) -> int:
+    track, scene = _exact_track(exact), moving_target(4)
+    track.init(*next(scene))
+    frame_s = min(track.update(frame).total_s for frame, _ in scene)
+    return max(min(int(TIME_LIMIT_S / _RUNS_PLANNED / (frame_s * SEGMENT_FRAMES)), _MAX_SEGMENTS), 2)
+
+
+def _exact_track(exact: Export) -> Track:
+    return Track(exact.bundle.manifest, OnnxCpuBackend(exact.bundle.graphs).bind(), plain=True)
+
+
+def _segments(
+    exact: Export, clips: Sequence[Clip], deadline_s: float, on_segment: Callable[[], None]
+) -> list[Segment]:
+    return sample_segments(clips, _exact_track(exact), _affordable_segments(exact), deadline_s, on_segment)
+
+
+def _samples(exact: Export, segments: list[Segment]) -> list[Sample]:
+    """Crops as tracking would cut them: around the box of the frame before."""
+    stage = FirstStage(exact.bundle.manifest, OnnxCpuBackend(exact.bundle.graphs).bind())
+    search = stage.searches[0]
+    samples = []
+    for segment in segments:
+        frames = list(segment.frames())
+        stage.start(frames[0], first := stage.rule.target(segment.boxes[0].tolist()))
+        template = torch.tensor(stage.template_crop(frames[0], first))
+        for index in _SAMPLE_FRAMES:
+            box = segment.boxes[index - 1]
+            around = first if np.isnan(box[0]) else stage.rule.target(box.tolist())
+            stage.look(search, frames[index], around)
+            prior = torch.tensor([[around.width / search.scale, around.height / search.scale, search.scale]])
+            samples.append(Sample(template, torch.tensor(search.cropper.planes[None]), prior))
+    return samples
+
+
+def _over_limit(attempt: Attempt, allowed: float) -> str:
+    assert attempt.confirming_drops is not None
+    drops = np.concatenate([attempt.drops, attempt.confirming_drops])
+    return (
+        f"Set by hand, {attempt.variant.steps} loses {drops.mean():.1f} +/- {standard_error(drops):.1f} "
+        f"AUC points, which is not shown to be within the {allowed:g} allowed."
+    )
+
+
+def _trial(attempt: Attempt, exact: Attempt, chosen: Attempt) -> Trial:
+    outcome, confirming = attempt.outcome, attempt.confirming_drops
+    tokens = attempt.variant.manifest.searches[0].layout.tokens
+    verdict: Literal["exact", "chosen", "passed", "rejected"] = "passed" if attempt.passed else "rejected"
+    return Trial(
+        name=str(attempt.variant.steps),
+        tokens=tokens[-1] if tokens else None,
+        macs=round(outcome.macs),
+        ddr_bytes=round(outcome.ddr_bytes),
+        time_ms=round(outcome.time_ms, 4),
+        drop=round(float(attempt.drops.mean()), 2),
+        drop_error=round(standard_error(attempt.drops), 2),
+        confirmed_drop=None if confirming is None else round(float(confirming.mean()), 2),
+        verdict="exact" if attempt is exact else "chosen" if attempt is chosen else verdict,
+    )

@@ -1,0 +1,62 @@
+"""A search's distinct candidates, and how each of them looks. Boxes here are rows of x, y, width, height
+in crop pixels, with x and y from the crop's middle."""
+
+import cv2
+import numpy as np
+
+from edgetrack_runtime.first_stage import Search
+
+MAX_CANDIDATES = 8
+NMS_OVERLAP = 0.2
+# Suppression looks no further down the ranking than this.
+_SHORTLIST = 48
+_BIN_CENTRES = (-1 / 3, 0, 1 / 3)
+
+
+class CandidateReader:
+    def __init__(self, search: Search) -> None:
+        self._decoder, layout = search.decoder, search.spec.layout
+        features = search.graph.outputs["features"][0]
+        self._features = features.reshape(len(features), -1).T
+        self._last_cell = features.shape[-1] - 1
+        self._cell_numbers = np.arange(features.shape[-1], dtype=np.float32)
+        grid = layout.feature_grid
+        # Takes a box to its three bin centres along x and along y, in feature cells.
+        self._to_bins = np.kron([np.ones(3), _BIN_CENTRES], np.eye(2)).astype(np.float32) / grid.stride_px
+        self._first_cell = grid.first_px / grid.stride_px
+        side, grid = len(layout.window), layout.score_grid
+        axis = (grid.first_px + grid.stride_px * np.arange(side)).astype(np.float32)
+        self._cell_boxes = np.zeros((side * side, 4), np.float32)
+        self._cell_boxes[:, :2] = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+        self._side = side
+
+    def box(self, cell: int) -> np.ndarray:
+        """(1, 4): the box of the cell that the first stage chose."""
+        boxes = self._decoder.boxes
+        return boxes.T if self._decoder.chosen_cell is not None else boxes[:, cell][None]
+
+    def distinct(self, best_cell: int) -> tuple[np.ndarray, np.ndarray]:
+        """Cells and boxes after non-maximum suppression, the first stage's choice first."""
+        decoder = self._decoder
+        merits = decoder.scores.copy()
+        merits[best_cell] = 2
+        cells = np.argsort(-merits)[:_SHORTLIST]
+        if decoder.chosen_cell is None:
+            boxes = decoder.boxes.T[cells]
+        else:  # the graph gave one box; the others sit on their cells, at its size
+            boxes = self._cell_boxes[cells % len(self._cell_boxes)]
+            boxes[:, 2:], boxes[0] = decoder.boxes[2:, 0], decoder.boxes[:, 0]
+        corners = boxes.astype(np.float64)
+        corners[:, :2] -= corners[:, 2:] / 2
+        order = range(len(cells), 0, -1)
+        kept = np.ravel(cv2.dnn.NMSBoxes(corners.tolist(), order, 0, NMS_OVERLAP))[:MAX_CANDIDATES]
+        return cells[kept], boxes[kept]
+
+    def vectors(self, boxes: np.ndarray) -> np.ndarray:
+        """Features at 3x3 points of each box, less the crop's mean, at unit length."""
+        bins = np.minimum(np.maximum(boxes @ self._to_bins - self._first_cell, 0), self._last_cell)
+        tents = np.maximum(1 - np.abs(bins[..., None] - self._cell_numbers), 0)
+        weights = (tents[:, 1::2, None, :, None] * tents[:, None, 0::2, None, :]).reshape(9 * len(boxes), -1)
+        weights -= 1 / weights.shape[1]
+        vectors = (weights @ self._features).reshape(len(boxes), -1)
+        return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-12)[:, None]
