@@ -43,7 +43,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
         cause = str(error).partition("\n")[0].partition(". ")[0] or type(error).__name__
         raise EdgetrackError(f"{path} is truncated, damaged or not a checkpoint ({cause}).") from error
     if not checkpoint.weights:
-        raise EdgetrackError(f"{path} holds no model weights.")
+        raise EdgetrackError(f"{path} holds no model weights; a state_dict() is needed.")
     return checkpoint
 
 

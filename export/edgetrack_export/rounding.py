@@ -64,5 +64,5 @@ class RoundingJudge:
     def report(self) -> None:
         if self._excused:
             _log.warning(
-                "Parity leaves out %d frames on which rounding sways PyTorch as much.", self._excused
+                "Parity leaves out %d of its frames, where rounding sways PyTorch as much.", self._excused
             )
