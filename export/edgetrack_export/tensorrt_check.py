@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import onnx
 import onnx_ir as ir
 
-from edgetrack_export.passes.editing import constant_of, operand
+from edgetrack_export.passes.editing import attributes, constant_of, operand
 from edgetrack_export.passes.split import OPSET
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.backends.cuda import find_cuda, gpu_name
@@ -32,6 +32,8 @@ _OPERATORS = {
     *("Shape", "Sigmoid", "Sign", "Sin", "Sinh", "Size", "Slice", "Softmax", "Softplus", "Softsign"),
     *("SpaceToDepth", "Split", "Sqrt", "Squeeze", "Sub", "Sum", "Tan", "Tanh", "Tile", "TopK"),
     *("Transpose", "Trilu", "Unsqueeze", "Where", "Xor"),
+    *("Dropout", "EyeLike", "GRU", "GlobalLpPool", "LRN", "LSTM", "LpPool", "MeanVarianceNormalization"),
+    *("RNN", "ReverseSequence", "RoiAlign", "Shrink", "ThresholdedRelu"),
 }
 _FLOATS = {ir.DataType.FLOAT, ir.DataType.FLOAT16}
 _SAME_TYPED = {"Add", "Sub", "Mul", "Div", "Min", "Max", "MatMul", "Gemm", "Conv", "Concat", "Where"}
@@ -77,6 +79,8 @@ def _node_faults(node: ir.Node) -> Iterator[str]:
         yield "takes uint8, which must first be cast to a float"
     if node.op_type in _SAME_TYPED and types >= _FLOATS:
         yield "mixes FP16 and FP32 without a Cast"
+    if node.op_type == "Resize" and attributes(node).get("mode") == "cubic":
+        yield "is cubic, and only nearest and linear are supported"
     if node.op_type == "TopK":
         count = constant_of(operand(node, 1))
         if count is None or count.item() > MAX_TOP_K:

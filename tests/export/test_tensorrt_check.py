@@ -36,12 +36,13 @@ def trt():
     ("text", "words"),
     [
         (TRANSPOSED_BYTES, "cast to a float"),
+        ('(float[2] x, float[1] s) => (float[4] y) { [culprit] y = Resize<mode="cubic">(x, , s) }', "cubic"),
         ("(float[4] x) => (int64[1,N] y) { [culprit] y = NonZero(x) }", "fixed shapes"),
         ("(float[4] x, float16[4] h) => (float[4] y) { [culprit] y = Add(x, h) }", "mixes FP16"),
         ("(float[9] x, int64[1] k) => (float[3] y) { [culprit] y, i = TopK(x, k) }", "constant K"),
         ("(float[5000] x) => (float[4000] y) <int64[1] k = {4000}> { [culprit] y, i = TopK(x, k) }", "3840"),
         (
-            "(float[4] x) => (int8[4] y) <float s = {1}, int8 z = {3}> { [culprit] y = QuantizeLinear(x, s, z) }",
+            "(float x) => (int8 y) <float s = {1}, int8 z = {3}> { [culprit] y = QuantizeLinear(x, s, z) }",
             "zero",
         ),
     ],

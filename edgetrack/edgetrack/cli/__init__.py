@@ -1,5 +1,6 @@
 """The `edgetrack` command. Each command imports its libraries as it runs, so that help is instant."""
 
+import io
 import os
 import sys
 from typing import NoReturn
@@ -38,6 +39,10 @@ def main() -> None:
     # OpenCV and FFmpeg would print their own account of a fault before ours.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # numpy's products are small here, and its workers would compete with inference and capture.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a board's locale may not have every character
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="edgetrack")
     except EdgetrackError as error:

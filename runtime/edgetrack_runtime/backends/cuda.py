@@ -58,7 +58,7 @@ class Stream:
         # Freed with its last view, or at exit: freeing in `close` would let a late write crash Python.
         weakref.finalize(memory, cuda.cudaFreeHost, host)
         array = np.ctypeslib.as_array(memory).view(dtype).reshape(shape)
-        array.fill(0)
+        array.fill(1)  # a trial run on zeros could divide by them
         return array, int(_checked(cuda.cudaHostGetDevicePointer(host, 0), "map pinned memory"))
 
     def capture(self, enqueue: Callable[[], bool]) -> Callable[[], bool] | None:
