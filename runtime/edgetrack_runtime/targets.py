@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.accuracy import overlaps
 from edgetrack_runtime.backends.base import Backend
 from edgetrack_runtime.inputs import checked_frame
 from edgetrack_runtime.manifest import Manifest
-from edgetrack_runtime.accuracy import overlaps
 from edgetrack_runtime.second_stage.verifier import Claim
 from edgetrack_runtime.track import Result, Track
 
@@ -50,6 +50,10 @@ class Targets:
     def update(self, frame: np.ndarray) -> dict[int, Result]:
         frame = checked_frame(frame)
         return {key: track.update(frame, self._rival_claims(key)) for key, track in self._tracks.items()}
+
+    def advance(self, target_id: int, frame: np.ndarray) -> Result:
+        """Update one target alone, to bring it up from the earlier frame on which it was added."""
+        return self._tracks[target_id].update(frame)
 
     def _rival_claims(self, target_id: int) -> list[Claim]:
         return [

@@ -125,4 +125,4 @@ def test_cost_counts_operations_and_falls_with_the_cache():
     assert toy.macs == 16 * (8 * 3 * 64 + 4 * 8 + 5 * 4 + 4 * 4)
     cost = graph_cost(graphs.build_graphs(FAMILIES["nanotrack-v2"].build().eval(), [255])["search"].graph)
     traffic = np.array(cost.ddr_bytes_by_cache)[:, 1]
-    assert (np.diff(traffic) <= 0).all() and traffic[0] > cost.weight_bytes > traffic[-1]
+    assert (np.diff(traffic) <= 0).all() and traffic[0] > 2 * traffic[-1] > 2 * cost.weight_bytes

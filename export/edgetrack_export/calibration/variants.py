@@ -26,7 +26,7 @@ from edgetrack_runtime.manifest import (
 _RANGE_SAMPLES = 24
 _RETRY_SCORE_SHARE = 0.75
 # Of the way from the crop's middle to its edge.
-_RETRY_REACH_SHARE = 0.25
+_RETRY_REACH_SHARE = 0.4
 
 
 @dataclass(frozen=True)

@@ -51,7 +51,7 @@ def measure_ranges(model: ir.Model, feeds: Iterable[dict[str, np.ndarray]]) -> d
     sizes = np.array(
         [
             [
-                (np.abs(array).max(), np.square(array).mean())
+                (np.abs(array).max(), np.square(array, dtype=np.float64).mean())
                 for array in [*session.run(None, feed), *(feed[str(value.name)] for value in inputs)]
             ]
             for feed in feeds

@@ -28,7 +28,6 @@ class CandidateReader:
         axis = (grid.first_px + grid.stride_px * np.arange(side)).astype(np.float32)
         self._cell_boxes = np.zeros((side * side, 4), np.float32)
         self._cell_boxes[:, :2] = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
-        self._side = side
 
     def box(self, cell: int) -> np.ndarray:
         """(1, 4): the box of the cell that the first stage chose."""
@@ -56,7 +55,8 @@ class CandidateReader:
         """Features at 3x3 points of each box, less the crop's mean, at unit length."""
         bins = np.minimum(np.maximum(boxes @ self._to_bins - self._first_cell, 0), self._last_cell)
         tents = np.maximum(1 - np.abs(bins[..., None] - self._cell_numbers), 0)
-        weights = (tents[:, 1::2, None, :, None] * tents[:, None, 0::2, None, :]).reshape(9 * len(boxes), -1)
-        weights -= 1 / weights.shape[1]
+        # A product for each box stays small enough that BLAS starts no threads of its own.
+        weights = (tents[:, 1::2, None, :, None] * tents[:, None, 0::2, None, :]).reshape(len(boxes), 9, -1)
+        weights -= 1 / weights.shape[2]
         vectors = (weights @ self._features).reshape(len(boxes), -1)
         return vectors / np.sqrt(np.einsum("ij,ij->i", vectors, vectors) + 1e-12)[:, None]

@@ -12,6 +12,17 @@ from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.second_stage.sweep import Sweep
 from edgetrack_runtime.second_stage.verifier import Claim, Sighting, Verifier
 
+# A lesson needs one stage to be convinced on its own; two half-convinced ones are how drift begins.
+_LESSON_LIKENESS = 0.55
+_LESSON_PEAK = 0.8
+_LESSONS_PER_MEMORY = 3
+# Most losses are a brief change of look, so the first stage's own trail is tried before the sweep.
+_TRAIL_FRAMES = 20
+_FRAMES_PER_TEMPLATE = 15
+_NEAR_SIZES = 1.5
+_NEAR_COLOUR_MATCH = 0.5
+_FAR_COLOUR_MATCH = 0.75
+
 
 class Follower:
     def __init__(self, stage: FirstStage, settings: Settings) -> None:
@@ -21,65 +32,68 @@ class Follower:
         self._sweep = Sweep()
 
     def start(self, frame: np.ndarray, target: Target) -> None:
-        self._verifier.start(frame, target)
-        self._refresher.start(self._verifier.first_look)
+        self._refresher.start(self._verifier.start(frame, target))
         self._sweep.remember(frame, target)
         self.confidence = 1.0
-        self._weak_frames = self._frames_since_lesson = 0
-        self._is_lost = False
+        self._lost_frames = self._frames_since_lesson = self._lessons = 0
+        self._trail = target
         # A far sighting that must be seen once more.
         self._lead: Target | None = None
 
     def step(self, frame: np.ndarray, previous: Target, claims: Sequence[Claim]) -> Step:
-        return (self._search if self._is_lost else self._follow)(frame, previous, claims)
+        return (self._search if self._lost_frames else self._follow)(frame, previous, claims)
 
     def _follow(self, frame: np.ndarray, previous: Target, claims: Sequence[Claim]) -> Step:
         settings = self._settings
         self._frames_since_lesson += 1
         lesson_due = self._frames_since_lesson >= settings.lesson_interval_frames
-        sighting = self._judged(
-            self._verifier.judge(self._stage.locate(frame, previous), previous, claims, lesson_due), frame
-        )
+        choice = self._stage.locate(frame, previous)
+        sighting = self._noted(self._verifier.judge(choice, previous, claims, lesson_due), frame, previous)
         if self.confidence < settings.lost:
-            self._weak_frames += 1
-            if self._weak_frames < settings.patience_frames:
-                return Step(previous, sighting.score, "uncertain")
-            self._is_lost, self._lead = True, None
+            self._lost_frames, self._lead = 1, None
+            self._trail = Target(*sighting.target[:2], *previous[2:])
             self._sweep.begin(previous)
+            self._refresher.distrust()
             return Step(previous, sighting.score, "lost", "lost")
-        self._weak_frames = 0
-        is_sure = self.confidence >= settings.sure
-        # Rivals are examined when a lesson is due, and when the target's look is changing.
-        if (
-            is_sure
-            and len(sighting.vectors) > 1
-            and sighting.likeness > settings.learn_likeness
-            and (lesson_due or settings.eager)
-        ):
+        is_convincing = sighting.likeness > _LESSON_LIKENESS or sighting.peak > _LESSON_PEAK
+        if lesson_due and is_convincing and self.confidence >= settings.sure:
             self._verifier.learn(sighting)
-            self._frames_since_lesson = 0
-            if self.confidence >= settings.found and lesson_due:
+            self._frames_since_lesson, self._lessons = 0, self._lessons + 1
+            if self._lessons % _LESSONS_PER_MEMORY == 0 and self.confidence >= settings.found_far:
                 self._sweep.remember(frame, sighting.target)
-        event = None
-        if settings.refresh:
-            event = self._refresher.observe(frame, sighting, self.confidence >= settings.found)
-        return Step(sighting.target, sighting.score, "tracking" if is_sure else "uncertain", event)
+        return self._move_to(sighting, self._refresher.observe(frame, sighting) if settings.refresh else None)
 
     def _search(self, frame: np.ndarray, home: Target, claims: Sequence[Claim]) -> Step:
+        """One look a frame: along the trail, at a lead, or where the sweep says."""
         settings, lead = self._settings, self._lead
-        place = lead or (self._sweep.next_place(frame) if settings.redetect else home)
+        self._lost_frames += 1
+        if self._lost_frames % _FRAMES_PER_TEMPLATE == 0:
+            self._refresher.alternate()
+        on_trail = self._lost_frames <= _TRAIL_FRAMES or not settings.redetect
+        place = self._trail if on_trail else lead or self._sweep.next_place(frame)
         choice = self._stage.look(self._stage.searches[-1], frame, place)
-        sighting = self._judged(self._verifier.judge(choice, place, claims), frame)
-        is_near = math.dist(sighting.target[:2], home[:2]) < 1.5 * math.sqrt(home.width * home.height)
-        if self.confidence >= (settings.sure if is_near else settings.found) and (is_near or lead):
-            self._is_lost, self._weak_frames = False, 0
-            return Step(sighting.target, sighting.score, "tracking", "found")
-        self._lead = sighting.target if lead is None and self.confidence >= settings.sure else None
+        sighting = self._noted(self._verifier.judge(choice, place, claims), frame, place)
+        seen = sighting.target
+        self._trail = Target(*seen[:2], *home[2:])
+        is_near = on_trail or math.dist(seen[:2], home[:2]) < _NEAR_SIZES * math.sqrt(
+            home.width * home.height
+        )
+        is_plausible = self.confidence >= settings.found_near and (
+            on_trail
+            or self._sweep.colour_match(frame, seen) > (_NEAR_COLOUR_MATCH if is_near else _FAR_COLOUR_MATCH)
+        )
+        if is_plausible and (is_near or (lead and self.confidence >= settings.found_far)):
+            self._lost_frames = 0
+            return self._move_to(sighting, "found")
+        self._lead = seen if is_plausible and lead is None else None
         return Step(home, sighting.score, "lost")
 
-    def _judged(self, sighting: Sighting, frame: np.ndarray) -> Sighting:
-        is_finite = math.isfinite(sum(sighting.target) + sighting.confidence)
-        self.confidence = sighting.confidence if is_finite else 0.0
-        return sighting._replace(
-            target=self._stage.rule.clip(sighting.target, frame.shape[1], frame.shape[0])
-        )
+    def _noted(self, sighting: Sighting, frame: np.ndarray, fallback: Target) -> Sighting:
+        """Take its confidence, and keep its box inside the frame."""
+        self.confidence = sighting.confidence
+        target = sighting.target if math.isfinite(sum(sighting.target)) else fallback
+        return sighting._replace(target=self._stage.rule.clip(target, frame.shape[1], frame.shape[0]))
+
+    def _move_to(self, sighting: Sighting, event: str | None) -> Step:
+        is_sure = self.confidence >= self._settings.sure
+        return Step(sighting.target, sighting.score, "tracking" if is_sure else "uncertain", event)

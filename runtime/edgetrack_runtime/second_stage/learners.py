@@ -84,7 +84,7 @@ class DualLearner(Learner):
         self._gram[:, slots], self._gram[slots], self._mix[slots] = products, products.T, 0
         gram, mix = self._gram[:size, :size], self._mix[:size]
         mix[:] = self._fit(gram, support.labels[:size], support.weights[:size], mix, steps)
-        self.direction = self._mix @ support.vectors
+        self.direction = np.einsum("i,ij->j", self._mix, support.vectors)
 
     @abstractmethod
     def _fit(

@@ -1,5 +1,8 @@
 """Template refresh: only for a verified target, and undone if it does harm."""
 
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 
 from edgetrack_runtime.first_stage import FirstStage
@@ -8,35 +11,91 @@ from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.second_stage.verifier import Sighting
 
 CHECK_INTERVAL_FRAMES = 30
+# Drifting off a target takes a second or two, so only this many calm checks in a row vouch for a new look.
+_CALM_CHECKS = 5
+_CALM_LIKENESS = 0.75
+_CALM_DISTANCE = 0.25
+# A new template must not score lower than the old one did, by more than this.
+_HARM = 0.1
+_LIGHT_STEP = 1.4
+
+
+class _Template(NamedTuple):
+    crop: np.ndarray
+    look: np.ndarray
 
 
 class Refresher:
+    """The first template is always kept, and comes back when it fits again or the target is lost."""
+
     def __init__(self, stage: FirstStage, settings: Settings) -> None:
         self._stage, self._settings = stage, settings
         self._crop = stage.template.inputs[TEMPLATE_CROP]
 
     def start(self, look: np.ndarray) -> None:
-        self._first = self._current = self._crop.copy(), look
-        self._frames = 0
+        self._first = self._current = self._latest = _Template(self._crop.copy(), look)
+        self._last_look, self._calm_checks = look, 0
+        # The template before a refresh and its mean peak, until the next check has judged the new one.
+        self._on_probation: tuple[_Template, float] | None = None
+        self._begin_interval()
 
-    def observe(self, frame: np.ndarray, sighting: Sighting, verified: bool) -> str | None:
+    def observe(self, frame: np.ndarray, sighting: Sighting) -> str | None:
+        """Call for each frame that is not lost. Returns "refresh" or "rollback" if the template changed."""
         self._frames += 1
-        if self._frames < CHECK_INTERVAL_FRAMES or not verified:
+        self._looks += sighting.vectors[0]
+        self._peaks += sighting.peak
+        self._likenesses += sighting.likeness
+        if self._frames < CHECK_INTERVAL_FRAMES:
             return None
-        self._frames, look = 0, sighting.vectors[0]
-        if self._current is not self._first and 1 - look @ self._first[1] < self._settings.refresh_distance:
-            return self.roll_back()
-        if 1 - look @ self._current[1] < self._settings.refresh_distance:
+        look = self._looks / (np.linalg.norm(self._looks) + 1e-9)
+        peak, likeness = self._peaks / self._frames, self._likenesses / self._frames
+        self._begin_interval()
+        is_calm = likeness > _CALM_LIKENESS and _distance(look, self._last_look) < _CALM_DISTANCE
+        self._last_look, self._calm_checks = look, self._calm_checks + 1 if is_calm else 0
+
+        probation, self._on_probation = self._on_probation, None
+        if probation and peak < probation[1] - _HARM:
+            self._latest, self._calm_checks = probation[0], 0
+            self._use(probation[0])
+            return "rollback"
+        if self._calm_checks < _CALM_CHECKS or sighting.likeness < _CALM_LIKENESS:
             return None
-        self._crop[...] = self._stage.template_crop(frame, sighting.target)
-        self._stage.encode_template()
-        self._current = self._crop.copy(), look
+        seen = _Template(self._stage.template_crop(frame, sighting.target).copy(), look)
+        limit = self._settings.refresh_distance
+        if self._current is not self._first and _fits(self._first, seen, limit / 2):
+            self._use(self._first)
+            return "rollback"
+        if _fits(self._current, seen, limit):
+            return None
+        self._on_probation, self._latest = (self._current, peak), seen
+        self._use(self._latest)
         return "refresh"
 
-    def roll_back(self) -> str | None:
-        if self._current is self._first:
-            return None
-        self._current = self._first
-        self._crop[...] = self._first[0]
+    def distrust(self) -> None:
+        """Call when the target is lost: whatever is found next has to prove itself afresh."""
+        self._calm_checks = 0
+        self._begin_interval()
+
+    def alternate(self) -> None:
+        """While the target is lost, the first template and the latest take turns."""
+        if self._latest is not self._first:
+            self._use(self._latest if self._current is self._first else self._first)
+
+    def _begin_interval(self) -> None:
+        self._frames, self._peaks, self._likenesses = 0, 0.0, 0.0
+        self._looks = np.zeros_like(self._first.look)
+
+    def _use(self, template: _Template) -> None:
+        self._current = template
+        self._crop[...] = template.crop
         self._stage.encode_template()
-        return "rollback"
+
+
+def _distance(first: np.ndarray, second: np.ndarray) -> float:
+    return 1 - float(first @ second)
+
+
+def _fits(template: _Template, seen: _Template, limit: float) -> bool:
+    """Whether both the look and the light are still the template's."""
+    darker, brighter = sorted(cv2.mean(view.crop[0, 1])[0] + 8 for view in (template, seen))
+    return _distance(template.look, seen.look) < limit and brighter < _LIGHT_STEP * darker

@@ -6,33 +6,25 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Settings:
     learner: str = "ridge-closed-form"
-    # The learner's share in ranking candidates, and in the confidence of the winner.
-    fusion_share: float = 0.5
-    learner_share: float = 0.6
-    rival_discount: float = 0.2
-    # Above this likeness no rival could win, so none is examined.
-    clear_likeness: float = 0.7
     lesson_interval_frames: int = 5
+    # The learner's share in ranking candidates. It knows look-alikes, so the motion window can weigh less.
+    fusion_share: float = 0.7
+    window_share: float = 0.5
+
+    # Confidence is the mean of the first stage's peak and the learner's likeness. These are the levels needed
+    # to be anything but lost, to be found again nearby, to be tracking, and to be found far away.
+    lost: float = 0.3
+    found_near: float = 0.45
+    sure: float = 0.55
+    found_far: float = 0.7
+    redetect: bool = True
 
     refine_boxes: bool = True
-    gain: float = 1.0
-    gain_power: float = 0.0
-    grow: float = 0.4
-    shrink: float = 1.0
-    conf_size: float = 0
-    window: float = 1.0
-    learn_likeness: float = 0.55
-    eager: bool = False
+    # Boxes swell onto clutter more often than targets grow, so only this share of any growth is taken.
+    growth_share: float = 0.45
     # For models whose published loop does not smooth the size.
     size_rate: float = 0.6
 
-    # Confidence needed to be tracking, to be anything but lost, and to lock on again far from home.
-    sure: float = 0.55
-    lost: float = 0.3
-    found: float = 0.7
-    # Frames under `lost` before the target counts as lost.
-    patience_frames: int = 2
-    redetect: bool = True
-
-    refresh: bool = False
-    refresh_distance: float = 0.5
+    refresh: bool = True
+    # Cosine distance between the target's look and the template's.
+    refresh_distance: float = 0.3

@@ -28,6 +28,18 @@ def _shrunk(frame: np.ndarray, x: float, y: float, step: float, size: tuple[int,
     return cv2.resize(fine, size, interpolation=cv2.INTER_AREA)
 
 
+def _colours(frame: np.ndarray, target: Target) -> np.ndarray:
+    """The root of a smoothed colour histogram of the box's middle, so that a dot product compares two."""
+    step = 0.75 * math.sqrt(target.width * target.height) / 12
+    width, height = (min(max(round(0.75 * side / step), 2), 48) for side in target[2:])
+    pixels = _shrunk(frame, target.x, target.y, step, (width, height)).reshape(-1, 3, 1)
+    blue, green, red = np.maximum(1 - np.abs(pixels * np.float32(6 / 255) - np.arange(7)), 0).transpose(
+        1, 0, 2
+    )
+    counts = (blue[:, :, None] * green[:, None]).reshape(len(pixels), -1).T @ red
+    return np.sqrt(counts.ravel() / len(pixels))
+
+
 class Sweep:
     """The network sees only a few target sizes at once, so far tiles are first matched to a thumbnail."""
 
@@ -35,6 +47,11 @@ class Sweep:
         self._step = max(math.sqrt(target.width * target.height) / _THUMBNAIL_PX, 1.0)
         width, height = (min(max(round(side / self._step), 3), _TILE_PX // 4) for side in target[2:])
         self._thumbnail = _shrunk(frame, target.x, target.y, self._step, (width, height))
+        self._colours = _colours(frame, target)
+
+    def colour_match(self, frame: np.ndarray, target: Target) -> float:
+        """From 0 to 1. Small networks barely see colour, which tells many look-alikes apart."""
+        return float(self._colours @ _colours(frame, target))
 
     def begin(self, home: Target) -> None:
         self._home, self._turn = home, 0
@@ -44,8 +61,8 @@ class Sweep:
 
     def next_place(self, frame: np.ndarray) -> Target:
         home, self._turn = self._home, self._turn + 1
-        # A target most often returns where it vanished, and soon.
-        if self._turn % (2 if self._turn < 12 else 4) == 1:
+        # A target most often returns where it vanished.
+        if self._turn % 4 == 1:
             return home
         if self._turn % 4 == 2:
             across, down = next(self._neighbours)

@@ -9,16 +9,20 @@ import numpy as np
 
 from edgetrack_runtime.accuracy import overlaps
 from edgetrack_runtime.decode import Choice
-from edgetrack_runtime.first_stage import FirstStage, Search
+from edgetrack_runtime.first_stage import FirstStage
 from edgetrack_runtime.geometry import Box, Target
 from edgetrack_runtime.second_stage.candidates import CandidateReader
 from edgetrack_runtime.second_stage.learners import LEARNERS
 from edgetrack_runtime.second_stage.settings import Settings
 
 SAMPLES_PER_LESSON = 4
+# Above this likeness the first choice stands, and no rival is examined.
+_CLEAR_LIKENESS = 0.7
+# A peak loses up to this share when the score map has another like it.
+_RIVAL_DISCOUNT = 0.2
+_CLAIM_OVERLAP = 0.5
 # Background for a first lesson, and for models that offer no rivals: offsets in box sizes.
 _AROUND = np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y], np.float32) * 0.9
-_CLAIM_OVERLAP = 0.5
 
 
 class Claim(NamedTuple):
@@ -30,12 +34,20 @@ class Claim(NamedTuple):
 
 class Sighting(NamedTuple):
     target: Target
-    # The first stage's score, the learner's, and the two combined.
     score: float
+    # From about 0 to 1: the first stage's evidence, and the learner's.
+    peak: float
     likeness: float
-    confidence: float
     # The look of the chosen candidate, followed by its rivals' if they were examined.
     vectors: np.ndarray
+
+    @property
+    def confidence(self) -> float:
+        return (
+            (self.peak + self.likeness) / 2
+            if math.isfinite(sum(self.target, self.peak + self.likeness))
+            else 0.0
+        )
 
 
 class Verifier:
@@ -43,117 +55,99 @@ class Verifier:
         self._stage, self._settings = stage, settings
         self._readers = {search: CandidateReader(search) for search in stage.searches}
         thresholds = stage.manifest.thresholds
-        self._typical_score = max(thresholds.present_score, 0.1)
+        self._likeness_weight = settings.fusion_share * max(thresholds.present_score, 0.1)
         self._present_odds = _log_odds(thresholds.present_score)
         self._odds_range = max(self._present_odds - _log_odds(thresholds.absent_score), 1.0)
-        self._own_share = 1 - settings.learner_share if stage.manifest.decode.has_score else 0.0
 
-    def start(self, frame: np.ndarray, target: Target) -> None:
-        """Learn the first frame: the target as it is and altered, against all around it."""
-        stage = self._stage
-        search = stage.searches[-1]
-        reader = self._readers[search]
-        choice = stage.look(search, frame, target)
-        box = np.array([[0, 0, target.width, target.height]], np.float32) / search.scale
-        ratio = np.clip(box[0, 2:] / reader.box(choice.cell)[0, 2:], 0.8, 1.25) ** self._settings.gain_power
-        self._gain = np.r_[1, 1, ratio * self._settings.gain]
+    def start(self, frame: np.ndarray, target: Target) -> np.ndarray:
+        """Learn the target, as it is and altered, against all around it. Returns its look."""
+        search = self._stage.searches[-1]
+        reader, choice = self._readers[search], self._stage.look(search, frame, target)
+        box = np.array([[0, 0, target.width, target.height]], np.float32) / np.float32(search.scale)
         rivals = reader.distinct(choice.cell)[1]
         rivals = rivals[np.abs(rivals[:, :2] / box[:, 2:]).max(1) > 0.7]
         negatives = reader.vectors(np.vstack([rivals, _surroundings(box)]))
-        positives = [reader.vectors(box)]
-        crop = search.cropper.planes
+        positives, crop = [reader.vectors(box)], search.cropper.planes
         for altered, shift_px in _alterations(crop.copy()):
             crop[...] = altered
             search.graph.run()
-            positives.append(reader.vectors(box + np.float32([shift_px, shift_px, 0, 0])))
-        self.first_look = positives[0][0]
+            positives.append(reader.vectors(box + np.array([shift_px, shift_px, 0, 0], np.float32)))
         self._learner = LEARNERS[self._settings.learner](np.vstack(positives))
         self._learner.learn(negatives, np.zeros(len(negatives)), steps=30)
+        return positives[0][0]
 
     def judge(
         self, choice: Choice, around: Target, claims: Sequence[Claim], thorough: bool = False
     ) -> Sighting:
-        """The latest search's best candidate. Rivals are skipped if the first choice is clearly right."""
-        search, settings = self._stage.latest, self._settings
-        reader, decoder = self._readers[search], search.decoder
+        """The latest search's best candidate that no surer track has claimed."""
+        reader = self._readers[self._stage.latest]
         if not thorough:
-            boxes = reader.box(choice.cell)
-            vectors = reader.vectors(boxes)
+            vectors = reader.vectors(reader.box(choice.cell))
             likeness = float(self._learner.scores(vectors)[0])
-            if likeness > settings.clear_likeness:
-                sighting = self._sighting(search, choice.cell, boxes[0], around, likeness, 0.0, vectors)
+            if likeness > _CLEAR_LIKENESS:
+                sighting = self._sighting(around, choice, 0.0, likeness, vectors)
                 if not self._is_claimed(sighting, claims):
                     return sighting
-        cells, boxes = reader.distinct(choice.cell)
-        vectors = reader.vectors(boxes if len(boxes) > 1 else np.vstack([boxes, _surroundings(boxes)]))
-        likenesses = self._learner.scores(vectors[: len(cells)])
-        share = settings.fusion_share
-        fused = (1 - share) * decoder.penalised[cells] + share * self._typical_score * np.maximum(
-            likenesses, 0
-        )
-        scores = decoder.scores[cells]
-        for index in np.argsort(
-            -decoder.windowed(fused, cells) * settings.window - (1 - settings.window) * fused
-        ).tolist():
-            rival_score = max(
-                (score for other, score in enumerate(scores.tolist()) if other != index), default=0.0
-            )
-            in_order = (
-                vectors if index == 0 else vectors[[index, *(i for i in range(len(vectors)) if i != index)]]
-            )
-            sighting = self._sighting(
-                search,
-                int(cells[index]),
-                boxes[index],
-                around,
-                float(likenesses[index]),
-                rival_score,
-                in_order,
-            )
-            if not self._is_claimed(sighting, claims):
-                return sighting
-        return sighting._replace(confidence=0.0)
+        return self._best_of_all(choice, around, claims)
 
     def learn(self, sighting: Sighting) -> None:
         vectors = sighting.vectors[:SAMPLES_PER_LESSON]
         self._learner.learn(vectors, np.arange(len(vectors)) == 0)
 
+    def _best_of_all(self, first_choice: Choice, around: Target, claims: Sequence[Claim]) -> Sighting:
+        search, settings = self._stage.latest, self._settings
+        reader, decoder = self._readers[search], search.decoder
+        cells, boxes = reader.distinct(first_choice.cell)
+        vectors = reader.vectors(boxes if len(boxes) > 1 else np.vstack([boxes, _surroundings(boxes)]))
+        likenesses, scores = self._learner.scores(vectors[: len(cells)]), decoder.scores[cells].tolist()
+        fused = (1 - settings.fusion_share) * decoder.penalised[
+            cells
+        ] + self._likeness_weight * likenesses.clip(0)
+        ranks = fused + settings.window_share * (decoder.windowed(fused, cells) - fused)
+        for index in np.argsort(-ranks).tolist():
+            cell = int(cells[index])
+            choice = Choice(cell, scores[index], decoder.moved(around, search.scale, cell, boxes[index]))
+            rival_score = max(scores[:index] + scores[index + 1 :], default=0.0)
+            in_order = vectors[[index, *(other for other in range(len(vectors)) if other != index)]]
+            sighting = self._sighting(around, choice, rival_score, float(likenesses[index]), in_order)
+            if not self._is_claimed(sighting, claims):
+                return sighting
+        return sighting._replace(peak=0.0, likeness=0.0)
+
     def _sighting(
-        self,
-        search: Search,
-        cell: int,
-        box: np.ndarray,
-        around: Target,
-        likeness: float,
-        rival_score: float,
-        vectors: np.ndarray,
+        self, around: Target, choice: Choice, rival_score: float, likeness: float, vectors: np.ndarray
     ) -> Sighting:
-        settings, decoder = self._settings, search.decoder
-        score = float(decoder.scores[cell])
-        # Scores saturate, so they are compared as odds. A peak counts for less if the map has another like it.
-        peak = min(max(1 + (_log_odds(score) - self._present_odds) / self._odds_range, 0.0), 1.0)
-        peak *= 1 - settings.rival_discount * min(rival_score / (score + 1e-6), 1.0)
-        confidence = self._own_share * peak + (1 - self._own_share) * likeness
-        target = decoder.moved(around, search.scale, cell, box * self._gain)
-        if settings.refine_boxes:
-            rate = settings.size_rate if self._stage.manifest.decode.size_rate is None else 1.0
-            grows = target.width * target.height > around.width * around.height
-            rate *= settings.grow if grows else settings.shrink
-            if settings.conf_size:
-                rate *= min(max(confidence, 0) / 0.8, 1) ** settings.conf_size
-            width, height = (
-                old + rate * (new - old) for old, new in zip(around[2:], target[2:], strict=True)
-            )
-            target = Target(target.x, target.y, width, height)
-        return Sighting(target, score, likeness, confidence, vectors)
+        peak = likeness
+        if self._stage.manifest.decode.has_score:
+            # Scores saturate, so they are compared as odds.
+            peak = min(max(1 + (_log_odds(choice.score) - self._present_odds) / self._odds_range, 0.0), 1.0)
+            peak *= 1 - _RIVAL_DISCOUNT * min(rival_score / (choice.score + 1e-6), 1.0)
+        target = self._refined(around, choice.target) if self._settings.refine_boxes else choice.target
+        return Sighting(target, choice.score, peak, likeness, vectors)
+
+    def _refined(self, old: Target, new: Target) -> Target:
+        rate = self._settings.size_rate if self._stage.manifest.decode.size_rate is None else 1.0
+        if new.width * new.height > old.width * old.height:
+            rate *= self._settings.growth_share
+        width, height = (
+            old.width + rate * (new.width - old.width),
+            old.height + rate * (new.height - old.height),
+        )
+        return Target(new.x, new.y, width, height)
 
     def _is_claimed(self, sighting: Sighting, claims: Sequence[Claim]) -> bool:
-        surer = [claim.box for claim in claims if claim.confidence > sighting.confidence]
-        box = self._stage.rule.box(sighting.target)
-        return bool(surer) and overlaps(np.array(surer), np.array(box)).max() > _CLAIM_OVERLAP
+        x, y = sighting.target[:2]
+        for (left, top, width, height), confidence in claims:
+            # Boxes that overlap by half hold each other's centres, which is quicker to rule out.
+            if left < x < left + width and top < y < top + height and confidence > sighting.confidence:
+                boxes = np.array([(left, top, width, height), self._stage.rule.box(sighting.target)])
+                if overlaps(boxes[0], boxes[1]) > _CLAIM_OVERLAP:
+                    return True
+        return False
 
 
 def _log_odds(score: float) -> float:
+    score = min(max(score, 0.0), 1.0)
     return math.log((score + 1e-3) / (1 + 1e-3 - score))
 
 
@@ -164,7 +158,7 @@ def _surroundings(box: np.ndarray) -> np.ndarray:
 
 
 def _alterations(crop: np.ndarray) -> list[tuple[np.ndarray, int]]:
-    """Altered copies of a (3, S, S) crop, each with how far it moves the target."""
+    """A crop mirrored, shifted, blurred and darkened, with how far each change moves the target."""
     return [
         (crop[..., ::-1], 0),
         (np.roll(crop, (8, 8), (1, 2)), 8),

@@ -1,0 +1,33 @@
+"""Accuracy and `update()` time beside OpenCV's trackers and plain onnxruntime loops, on one thread.
+
+CSRT and KCF need opencv-contrib-python-headless in place of opencv-python-headless.
+"""
+
+import harness
+from harness import CHECKPOINT_FILES
+from peers import OpenCvTracker, UpstreamNanoTrack, UpstreamVitTrack
+
+parser = harness.parser(__doc__)
+parser.add_argument(
+    "--classic", action="store_true", help="run CSRT and KCF beside the built-in model instead"
+)
+options = parser.parse_args()
+checkpoints = options.checkpoints
+
+names = ("Nano", "CSRT", "KCF") if options.classic else ("Nano", "Vit")
+trackers: dict[str, object] = {f"`cv2.Tracker{name}`": OpenCvTracker(name, checkpoints) for name in names}
+if not options.classic:
+    trackers |= {f"NanoTrack {v}, upstream graphs": UpstreamNanoTrack(v, checkpoints) for v in ("v2", "v3")}
+    trackers["VitTrack, upstream graph"] = UpstreamVitTrack(checkpoints)
+for name in ["built-in"] if options.classic else CHECKPOINT_FILES:
+    bundle = harness.export(harness.load(name, checkpoints))
+    trackers[f"edgetrack {name}, `--plain`"] = harness.track(bundle, plain=True)
+    trackers[f"edgetrack {name}"] = harness.track(bundle)
+
+tallies = harness.race(trackers, harness.footage(options.data))
+rows = []
+for name, tally in tallies.items():
+    peer = "`cv2.TrackerVit`" if "Vit" in name else "`cv2.TrackerNano`"
+    speed = harness.pair(tallies[peer].times_ms / tally.times_ms)
+    rows.append((name, f"{tally.aucs.mean():.1f}", harness.pair(tally.times_ms), f"{speed} x {peer}"))
+harness.print_table(("Tracker", "AUC", "ms, median / mean", "Speed, median / mean"), rows)

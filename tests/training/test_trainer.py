@@ -1,0 +1,108 @@
+import subprocess
+import sys
+from itertools import islice
+
+import pytest
+import torch
+
+from edgetrack import EdgetrackError
+from edgetrack.builtin import BUILTIN_CHECKPOINT
+from edgetrack.training.optimiser import Optimiser
+from edgetrack.training.pairs import PairSampler
+from edgetrack.training.recipe import Recipe, make_recipe
+from edgetrack.training.trainer import Trainer, starting_model
+from edgetrack_export.checkpoint import read_checkpoint
+from support import edgetrack, succeeded
+
+
+def start(cache_path, folder=None, init=BUILTIN_CHECKPOINT, **settings):
+    recipe = Recipe(**{"batch_size": 4, "steps": 4, "warmup_steps": 1, "hard_gates_from_step": 1} | settings)
+    trainer = Trainer(starting_model(recipe, init), recipe, folder)
+    return trainer, PairSampler(cache_path, trainer.model.crop, recipe)
+
+
+def test_a_resumed_run_equals_an_unbroken_one(cache_path, tmp_path):
+    unbroken, batches = start(cache_path, instance="object")
+    list(unbroken.run(batches))
+    broken, _ = start(cache_path, tmp_path, instance="object")
+    list(islice(broken.run(batches), 2))
+    broken.save()
+    resumed, _ = start(cache_path, tmp_path, instance="object")
+    assert [step.done for step in resumed.run(batches)] == [3, 4]
+    torch.testing.assert_close(resumed.model.state_dict(), unbroken.model.state_dict())
+
+
+def test_base_learns_one_batch_from_scratch(cache_path):
+    trainer, batches = start(
+        cache_path, init=None, preset="base", steps=25, decay_share=0.2, learning_rate=1e-3
+    )
+    losses = [step.terms["box"] + step.terms["class"] for step in trainer.run([batches[0]] * 25)]
+    assert losses[-1] < losses[0] / 2
+
+
+def test_every_option_trains_together(cache_path):
+    options = {
+        "teacher": str(BUILTIN_CHECKPOINT),
+        "instance": "video",
+        "meta_weight": 0.5,
+        "labels": "ellipse",
+    }
+    trainer, batches = start(cache_path, steps=2, batch_size=16, quality="iou", precision="bf16", **options)
+    terms = list(trainer.run(batches))[-1].terms
+    assert all(0 < terms[name] < 20 for name in ("distillation", "instance", "meta", "identity", "gates"))
+
+
+def test_gradients_are_clipped_and_nan_is_never_applied(monkeypatch):
+    layer, norms = torch.nn.Linear(2, 2), []
+    optimiser, before = Optimiser(layer, Recipe()), layer.weight.clone()
+    monkeypatch.setattr(torch.optim.AdamW, "step", lambda _: norms.append(layer.weight.grad.norm().item()))
+    for value, applied in (50.0, True), (torch.nan, False):
+        layer.weight.grad = torch.full((2, 2), value)
+        assert optimiser.step(0) == applied
+    assert norms == pytest.approx([1.0]) and torch.equal(layer.weight, before)
+
+
+@pytest.mark.parametrize("setting", ["stepz=5", "steps=many", "labels=circle"])
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises(EdgetrackError, match=setting.partition("=")[0]):
+        make_recipe(None, [setting])
+
+
+def test_two_processes_share_their_gradients(cache_path, tmp_path):
+    torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"
+    options = (
+        "--init",
+        BUILTIN_CHECKPOINT,
+        "--set",
+        "steps=1",
+        "--set",
+        "batch_size=4",
+        "--set",
+        "instance=object",
+    )
+    command = [*torchrun, "-m", "edgetrack", "train", cache_path, "--out", tmp_path, *options]
+    succeeded(subprocess.run(command, capture_output=True, text=True, timeout=300))
+
+    trainer, batches = start(cache_path, instance="object")
+    for gate in trainer.model.token_gates():
+        gate.hard = False
+    for index in range(2):
+        trainer._objective.instance.video_ids.fill_(-1)  # each process has its own queue
+        trainer._objective(batches[index])[0].backward()
+    mean_gradient = trainer.model.predict.bias.grad
+    momentum = read_checkpoint(tmp_path / "state.safetensors").weights["model.predict.bias/exp_avg"]
+    assert torch.cosine_similarity(momentum, mean_gradient, dim=0) > 0.9999
+
+
+@pytest.mark.parametrize(
+    ("part", "names"), [("adapter", {"adapter"}), ("both", {"adapter", "search_positions"})]
+)
+def test_adapt_changes_only_its_part(footage, tmp_path, part, names):
+    out = tmp_path / "site.safetensors"
+    printed = succeeded(
+        edgetrack("adapt", "--data", footage, "--out", out, "--steps", 2, "--part", part)
+    ).stdout
+    assert "before" in printed and "after" in printed
+    old, new = read_checkpoint(BUILTIN_CHECKPOINT).weights, read_checkpoint(out).weights
+    assert {key.split(".")[0] for key in old if not torch.equal(old[key], new[key])} == names
+    assert torch.equal(old["search_positions"][:, 64:], new["search_positions"][:, 64:])
