@@ -8,7 +8,7 @@ from urllib.request import urlopen
 
 from edgetrack_export.model import Download
 from edgetrack_profiles.errors import EdgetrackError
-from edgetrack_profiles.files import replacing
+from edgetrack_profiles.files import cache_folder, replacing
 
 MIRROR_VARIABLE = "EDGETRACK_MIRROR"
 _TIMEOUT_S = 30
@@ -17,7 +17,7 @@ _TIMEOUT_S = 30
 def cached_download(download: Download) -> Path:
     """The file's place in the cache. A missing or damaged copy is fetched first."""
     name = download.url.rpartition("/")[2]
-    path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgetrack" / "weights" / name
+    path = cache_folder("weights") / name
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == download.sha256:
         return path
     mirror = os.environ.get(MIRROR_VARIABLE)

@@ -1,4 +1,4 @@
-"""Writing files so that a failure never leaves half of one, and reading the kernel's."""
+"""Writing files so that a failure never leaves half of one, caching them, and reading the kernel's."""
 
 import os
 from collections.abc import Iterator
@@ -22,6 +22,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def cache_folder(name: str) -> Path:
+    """Where files are kept that can be fetched or built again."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "edgetrack", name)
 
 
 def read_system_file(path: Path) -> str:

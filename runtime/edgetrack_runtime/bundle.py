@@ -12,11 +12,14 @@ import numpy as np
 
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_profiles.files import replacing
+from edgetrack_runtime.external_data import uses_external_data
 from edgetrack_runtime.manifest import FORMAT_VERSION, TEMPLATE_GRAPH, Manifest
 
 MANIFEST_FILE = "manifest.json"
 SELF_TEST_FILE = "self_test.npz"
 MAX_UNPACKED_BYTES = 2 << 30
+MAX_MANIFEST_BYTES = 16 << 20
+_DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError, MemoryError
 
 
 @dataclass(frozen=True)
@@ -52,16 +55,22 @@ def read_bundle(path: Path) -> Bundle:
     try:
         with zipfile.ZipFile(path) as archive:
             return _unpack(archive, path)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError, OSError) as error:
+    except _DAMAGE as error:
         raise EdgetrackError(
             f"{path} is damaged, or is not an edgetrack bundle ({error}). "
             "`edgetrack export` makes a bundle from a checkpoint."
         ) from error
 
 
-def _unpack(archive: zipfile.ZipFile, path: Path) -> Bundle:
+def _check_size(archive: zipfile.ZipFile, path: Path) -> None:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise EdgetrackError(f"{path} unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 30} GiB.")
+
+
+def _unpack(archive: zipfile.ZipFile, path: Path) -> Bundle:
+    _check_size(archive, path)
+    if archive.getinfo(MANIFEST_FILE).file_size > MAX_MANIFEST_BYTES:
+        raise EdgetrackError(f"{path} has a manifest over the limit of {MAX_MANIFEST_BYTES >> 20} MiB.")
     manifest_json = archive.read(MANIFEST_FILE)
     version = msgspec.json.decode(manifest_json, type=_Versioned).format_version
     if version != FORMAT_VERSION:
@@ -77,6 +86,11 @@ def _unpack(archive: zipfile.ZipFile, path: Path) -> Bundle:
         return data
 
     names = [TEMPLATE_GRAPH, *(search.name for search in manifest.searches)]
+    if len(set(names)) < len(names):
+        raise ValueError("two graphs share a name")
     graphs = {name: verified(f"{name}.onnx") for name in names}
-    with np.load(io.BytesIO(verified(SELF_TEST_FILE)), allow_pickle=False) as arrays:
+    if any(map(uses_external_data, graphs.values())):
+        raise EdgetrackError(f"{path} refers to ONNX external data, and a bundle may read no other file.")
+    with np.lib.npyio.NpzFile(io.BytesIO(verified(SELF_TEST_FILE)), allow_pickle=False) as arrays:
+        _check_size(arrays.zip, path)
         return Bundle(manifest, graphs, dict(arrays))

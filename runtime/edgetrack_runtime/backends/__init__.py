@@ -7,6 +7,7 @@ from collections.abc import Callable
 from edgetrack_profiles.detect import detect_board, running_board
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.backends.base import Backend
+from edgetrack_runtime.backends.ports import check_ports
 from edgetrack_runtime.bundle import Bundle
 
 BACKEND_NAMES = ("onnxruntime", "tensorrt")
@@ -51,4 +52,6 @@ def open_backend(
             "This bundle was exported for %s, so it runs on the CPU. `--backend tensorrt` uses the GPU.",
             bundle.manifest.board.name,
         )
-    return OnnxCpuBackend(bundle.graphs, threads)
+    cpu = OnnxCpuBackend(bundle.graphs, threads)
+    check_ports(bundle.manifest, cpu.ports())
+    return cpu

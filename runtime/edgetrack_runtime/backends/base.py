@@ -51,7 +51,12 @@ def run_self_test(network: Network, bundle: Bundle) -> None:
     tolerance = bundle.manifest.self_test_tolerance
     for graph_name, graph in network.items():
         for name, array in graph.inputs.items():
-            array[...] = bundle.self_test[f"{graph_name}/{name}"]
+            given = bundle.self_test.get(f"{graph_name}/{name}")
+            if given is None or given.shape != array.shape:
+                raise EdgetrackError(
+                    f"The bundle's self-test has no input that fits '{name}'. Export it again."
+                )
+            array[...] = given
         graph.run()
         for name, array in graph.outputs.items():
             expected = bundle.self_test.get(f"{graph_name}/{name}")

@@ -2,20 +2,19 @@
 
 import hashlib
 import logging
-import math
-import os
 import weakref
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from edgetrack_profiles.errors import EdgetrackError
-from edgetrack_profiles.files import replacing
+from edgetrack_profiles.files import cache_folder, replacing
 from edgetrack_runtime.backends.base import Backend, BoundGraph, Network, run_self_test
 from edgetrack_runtime.backends.cuda import Stream, find_cuda, gpu_name
+from edgetrack_runtime.backends.ports import Port, check_ports
 from edgetrack_runtime.backends.tensorrt_build import (
     Progress,
     build_engine,
@@ -28,7 +27,7 @@ from edgetrack_runtime.manifest import TEMPLATE_GRAPH
 
 _log = logging.getLogger(__name__)
 # TensorRT's own mapping uses np.bool, which numpy 1.24 lacks.
-_DTYPES = {
+_DTYPE_CODES = {
     "FLOAT": "f4",
     "HALF": "f2",
     "UINT8": "u1",
@@ -37,14 +36,8 @@ _DTYPES = {
     "INT64": "i8",
     "BOOL": "?",
 }
+_DTYPES = {name: np.dtype(code) for name, code in _DTYPE_CODES.items()}
 _USE_CPU = "`--backend onnxruntime` runs the bundle on the CPU instead."
-
-
-class _Tensor(NamedTuple):
-    name: str
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    is_input: bool
 
 
 def open_gpu() -> tuple[Any, Any, str]:
@@ -66,8 +59,7 @@ def open_gpu() -> tuple[Any, Any, str]:
 
 def engine_path(graph: bytes, version: str, gpu: str) -> Path:
     key = hashlib.sha256(f"{version}\0{gpu}\0".encode() + graph).hexdigest()[:32]
-    root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return root / "edgetrack" / "engines" / f"{key}.engine"
+    return cache_folder("engines") / f"{key}.engine"
 
 
 class TensorRtBackend(Backend):
@@ -96,7 +88,7 @@ class TensorRtBackend(Backend):
         if self._tested:
             return self._tested.pop()
         state = {
-            tensor.name: self._stream.device_buffer(math.prod(tensor.shape) * tensor.dtype.itemsize)
+            tensor.name: self._stream.device_buffer(tensor.size_bytes)
             for tensor in self._tensors(TEMPLATE_GRAPH)
             if not tensor.is_input
         }
@@ -119,6 +111,7 @@ class TensorRtBackend(Backend):
             new[name] = build_engine(self._trt, name, bundle.graphs[name], progress)
             if not self._load(name, new[name]):
                 raise EdgetrackError(f"The new {name} engine cannot be loaded: {self._logger.take_errors()}")
+        check_ports(bundle.manifest, {name: self._tensors(name) for name in self._engines})
         if new:
             network = self.bind()
             run_self_test(network, bundle)
@@ -133,13 +126,13 @@ class TensorRtBackend(Backend):
             self._objects.append(engine)
         return engine is not None
 
-    def _tensors(self, graph_name: str) -> list[_Tensor]:
+    def _tensors(self, graph_name: str) -> list[Port]:
         engine = self._objects[self._engines[graph_name]]
         return [
-            _Tensor(
+            Port(
                 name,
                 tuple(engine.get_tensor_shape(name)),
-                np.dtype(_DTYPES[engine.get_tensor_dtype(name).name]),
+                _DTYPES.get(engine.get_tensor_dtype(name).name),
                 engine.get_tensor_mode(name) == self._trt.TensorIOMode.INPUT,
             )
             for name in map(engine.get_tensor_name, range(engine.num_io_tensors))
@@ -155,7 +148,7 @@ class TensorRtBackend(Backend):
         outputs: dict[str, np.ndarray] = {}
         for tensor in self._tensors(name):
             if (address := state.get(tensor.name)) is None:
-                array, address = self._stream.mapped_array(tensor.shape, tensor.dtype)
+                array, address = self._stream.mapped_array(tensor.shape, np.dtype(tensor.dtype))
                 (inputs if tensor.is_input else outputs)[tensor.name] = array
             self._objects[context].set_tensor_address(tensor.name, address)
         enqueue = partial(self._enqueue, context)
