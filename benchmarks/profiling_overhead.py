@@ -33,7 +33,7 @@ def measure(bundle_path: Path, video: Path, box: list[float]) -> dict[str, float
     totals_s: Counter[str] = Counter()
     with (
         closing(HealthMonitor(board)) as monitor,
-        tempfile.TemporaryFile() as file,
+        tempfile.TemporaryFile(buffering=0) as file,
         open_footage(video) as source,
     ):
         recorder = Recorder(bundle.manifest, board.cache_bytes, open_meter(board, monitor))

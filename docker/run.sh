@@ -3,7 +3,8 @@
 # Runs `edgetrack ARGUMENT...` in the image named edgetrack, with the current folder as its own.
 set -euo pipefail
 shopt -s nullglob
-flags=(--rm --init --volume "$PWD:/data" --env EDGETRACK_BOARD)
+# On the host's network, the preview's loopback address is the host's own.
+flags=(--rm --init --network host --volume "$PWD:/data" --env EDGETRACK_BOARD)
 if [ -t 0 ] && [ -t 1 ]; then flags+=(--interactive --tty); fi
 
 lend() {

@@ -1,7 +1,9 @@
 """A run's folder: `run.json` at the start, `frames.jsonl` as it goes, `summary.json` at the end."""
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import BinaryIO, Literal, TypeVar
@@ -23,6 +25,7 @@ CSV_FILE = "frames.csv"
 STAGES = ("capture", "crop", "inference", "decode")
 
 Line = TypeVar("Line")
+_log = logging.getLogger(__name__)
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -115,7 +118,18 @@ def read_info(folder: Path) -> RunInfo:
         raise EdgetrackError(f"{path} is damaged: {error}") from error
 
 
+def older_half(path: Path) -> Path:
+    return path.with_suffix(".older.jsonl")
+
+
 def read_lines(path: Path, kind: type[Line]) -> Iterator[Line]:
+    """A log's older half, if it has one, and then the rest."""
+    halves = [half for half in (older_half(path), path) if half.exists()]
+    for half in halves or [path]:
+        yield from _read_file(half, kind)
+
+
+def _read_file(path: Path, kind: type[Line]) -> Iterator[Line]:
     """A last line that was cut short, as by a power cut, is left out."""
     decode = msgspec.json.Decoder(kind).decode
     with path.open("rb") as file:
@@ -130,10 +144,49 @@ def read_lines(path: Path, kind: type[Line]) -> Iterator[Line]:
 class LineLog:
     """Writes each frame's lines in one call, so that a killed run leaves whole lines."""
 
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+    def __init__(self, file: BinaryIO, name: str = "the output") -> None:
+        self._file, self._name = file, name
         self._encoder = msgspec.json.Encoder()
 
     def write(self, records: Sequence[msgspec.Struct]) -> None:
-        self._file.write(self._encoder.encode_lines(records))
-        self._file.flush()
+        try:
+            self._append(self._encoder.encode_lines(records))
+        except OSError as error:
+            cause = "its reader closed the pipe" if isinstance(error, BrokenPipeError) else error.strerror
+            raise EdgetrackError(f"Cannot write to {self._name}: {cause}. The run has stopped.") from error
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _append(self, data: bytes) -> None:
+        # An unbuffered file takes only what fits, and tells why at the next call.
+        while data:
+            data = data[self._file.write(data) :]
+
+
+class BoundedLog(LineLog):
+    """A new file that, with its older half, stays within `limit_bytes`. The oldest lines give way."""
+
+    def __init__(self, path: Path, limit_bytes: int) -> None:
+        super().__init__(path.open("xb", buffering=0), str(path))
+        self._path, self._half_bytes = path, limit_bytes // 2
+        self._size_bytes = 0
+
+    def _append(self, data: bytes) -> None:
+        if self._size_bytes + len(data) > self._half_bytes:
+            self._roll_over()
+        try:
+            super()._append(data)
+        except OSError:
+            with suppress(OSError):  # a full disk must not leave half a line
+                self._file.truncate(self._size_bytes)
+            raise
+        self._size_bytes += len(data)
+
+    def _roll_over(self) -> None:
+        older = older_half(self._path)
+        loss = " The lines that were there are deleted." if older.exists() else ""
+        self._file.close()
+        self._path.replace(older)
+        self._file, self._size_bytes = self._path.open("xb", buffering=0), 0
+        _log.warning("%s reached half of its size limit, and is now %s.%s", self._path, older.name, loss)

@@ -88,7 +88,8 @@ class Statistics:
     def __init__(self) -> None:
         self.frames = self.dropped = 0
         self.timeline = Timeline()
-        self._elapsed_s = 0.0
+        self._previous: FrameRecord | None = None
+        self._elapsed_s, self._intervals = 0.0, 0
         self._histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
         self._throttling: set[str] | None = None
         self._states: Counter[str] = Counter()
@@ -99,15 +100,19 @@ class Statistics:
 
     @property
     def fps(self) -> float | None:
-        return round((self.frames - 1) / self._elapsed_s, 1) if self._elapsed_s > 0 else None
+        return round(self._intervals / self._elapsed_s, 1) if self._elapsed_s > 0 else None
 
     def add(self, records: list[FrameRecord]) -> None:
         """One frame's records."""
         if not records:
             return
+        first, previous, self._previous = records[0], self._previous, records[0]
         self.frames += 1
-        self.dropped += records[0].dropped
-        self._elapsed_s = records[0].capture_time_s
+        self.dropped += first.dropped
+        # Time with no target is left out of the frame rate: a camera's frames go unlogged, and a file waits.
+        if previous and not all(record.event == "init" for record in records):
+            self._intervals += 1
+            self._elapsed_s += first.capture_time_s - previous.capture_time_s
         self._starts.append(len(self._pending))
         self._pending += records
         if len(self._pending) >= _BATCH_RECORDS:

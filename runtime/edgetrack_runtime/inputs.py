@@ -8,9 +8,8 @@ import numpy as np
 
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.geometry import Box
+from edgetrack_runtime.limits import MAX_FRAME_SIDE_PX, MIN_FRAME_SIDE_PX
 
-MIN_FRAME_SIDE_PX = 16
-MAX_FRAME_SIDE_PX = 16384
 _TO_BGR = {1: cv2.COLOR_GRAY2BGR, 4: cv2.COLOR_BGRA2BGR}
 
 

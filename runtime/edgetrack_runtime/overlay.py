@@ -1,5 +1,6 @@
 """Drawing results on frames, and saving them as video."""
 
+import logging
 from pathlib import Path
 
 import cv2
@@ -10,6 +11,7 @@ from edgetrack_profiles.runlog import FrameRecord
 from edgetrack_runtime.sources.base import Frame
 
 _STATE_COLOURS = {"tracking": (80, 220, 60), "uncertain": (0, 190, 255), "lost": (60, 60, 240)}
+_log = logging.getLogger(__name__)
 
 
 def draw_records(image: np.ndarray, records: list[FrameRecord]) -> np.ndarray:
@@ -30,7 +32,7 @@ def draw_records(image: np.ndarray, records: list[FrameRecord]) -> np.ndarray:
 
 class VideoSaver:
     def __init__(self, path: Path, fps: float | None, size: tuple[int, int]) -> None:
-        self._size = size
+        self._path = path
         self._writer = cv2.VideoWriter(
             str(path.resolve()), cv2.VideoWriter.fourcc(*"mp4v"), fps or 30.0, size
         )
@@ -38,9 +40,10 @@ class VideoSaver:
             raise EdgetrackError(f"Cannot write the video {path}.")
 
     def __call__(self, frame: Frame, records: list[FrameRecord]) -> None:
-        image = draw_records(frame.image, records)
-        # OpenCV silently skips a frame of another size.
-        self._writer.write(image if image.shape[1::-1] == self._size else cv2.resize(image, self._size))
+        self._writer.write(draw_records(frame.image, records))
 
     def close(self) -> None:
         self._writer.release()
+        # OpenCV's writer reports no failure.
+        if not cv2.VideoCapture(str(self._path.resolve()), cv2.CAP_FFMPEG).isOpened():
+            _log.warning("%s could not be finished, and will not play. Is the disk full?", self._path)

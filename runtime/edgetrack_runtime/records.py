@@ -10,7 +10,7 @@ from edgetrack_profiles.detect import running_board
 from edgetrack_profiles.health import HealthMonitor, describe_device
 from edgetrack_profiles.meters import DdrMeter
 from edgetrack_profiles.readings import Health
-from edgetrack_profiles.runlog import HEALTH_FILE, FrameRecord, LineLog, RunInfo
+from edgetrack_profiles.runlog import HEALTH_FILE, BoundedLog, FrameRecord, RunInfo
 from edgetrack_profiles.summary import Statistics
 from edgetrack_profiles.traffic import crop_bytes, search_bytes
 from edgetrack_runtime.first_stage import Work
@@ -19,6 +19,7 @@ from edgetrack_runtime.sources.base import Frame, Source
 from edgetrack_runtime.track import Result
 
 _HEALTH_EVERY_S = 1.0
+_HEALTH_LIMIT_BYTES = 64 << 20
 
 
 def describe_run(
@@ -32,10 +33,10 @@ def describe_run(
 ) -> RunInfo:
     return RunInfo(
         started=datetime.now().astimezone().isoformat(timespec="seconds"),
-        source=_printable(source.name),
+        source=printable(source.name),
         source_fps=source.fps,
         live=source.is_live,
-        bundle=_printable(bundle_name),
+        bundle=printable(bundle_name),
         family=manifest.family,
         precision=manifest.precision,
         tokens=manifest.searches[0].layout.tokens,
@@ -50,7 +51,7 @@ def describe_run(
     )
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """A file's name need not be UTF-8, but JSON must."""
     return name.encode(errors="replace").decode()
 
@@ -75,6 +76,9 @@ class Recorder:
         if self._first_captured_s is None or reconnected:
             measured = None  # it would cover the start-up, or the outage
         if self._first_captured_s is None:
+            if not results:  # the run's clock starts with its first target
+                self._reconnects = frame.reconnects
+                return []
             self._first_captured_s, self._previous_index = frame.captured_s, frame.index - 1
         dropped = frame.index - self._previous_index - 1
         self._previous_index, self._previous_s, self._reconnects = frame.index, now_s, frame.reconnects
@@ -133,7 +137,7 @@ class HealthLog:
 
     def __init__(self, monitor: HealthMonitor, statistics: Statistics, folder: Path | None) -> None:
         self._monitor, self._statistics = monitor, statistics
-        self._file = (folder / HEALTH_FILE).open("xb") if folder else None
+        self._log = BoundedLog(folder / HEALTH_FILE, _HEALTH_LIMIT_BYTES) if folder else None
         self._due_s = 0.0
 
     def __call__(self, frame: Frame, records: list[FrameRecord]) -> None:
@@ -143,12 +147,12 @@ class HealthLog:
         if recent[-1] != Health():
             samples = [replace(recent[-1], time_s=records[0].capture_time_s)]
             self._statistics.add_health(samples)
-            if self._file:
-                LineLog(self._file).write(samples)
+            if self._log:
+                self._log.write(samples)
 
     def close(self) -> None:
-        if self._file:
-            self._file.close()
+        if self._log:
+            self._log.close()
 
 
 def _ms(seconds: float) -> float:

@@ -9,6 +9,7 @@ import typer
 
 from edgetrack.cli import bench, build, doctor, evaluate, export, models, report, run, train
 from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.limits import MAX_FRAME_SIDE_PX
 
 app = typer.Typer(
     help="Put visual object trackers on Jetson Orin and Raspberry Pi.",
@@ -39,6 +40,8 @@ def main() -> None:
     # OpenCV and FFmpeg would print their own account of a fault before ours.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # A small file can claim gigapixels. No frame may be larger than this, so it is refused undecoded.
+    os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_FRAME_SIDE_PX**2))
     # numpy's products are small here, and its workers would compete with inference and capture.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a board's locale may not have every character

@@ -1,13 +1,15 @@
 """Wiring a source, the frame loop and its outputs together for `edgetrack run`."""
 
+import os
 import sys
+import threading
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from edgetrack.cli import display
-from edgetrack.cli.status import StatusLine, print_summary
+from edgetrack.cli.status import StatusLine, print_preview_address, print_summary
 from edgetrack_profiles import runlog
 from edgetrack_profiles.detect import running_board
 from edgetrack_profiles.errors import EdgetrackError
@@ -18,9 +20,10 @@ from edgetrack_profiles.summary import Statistics
 from edgetrack_runtime.backends import open_backend, resolve_backend, resolve_threads
 from edgetrack_runtime.bundle import read_bundle
 from edgetrack_runtime.geometry import Box
-from edgetrack_runtime.loop import Sink, stopping_on_signals, track_frames
+from edgetrack_runtime.loop import Sink, Steer, stopping_on_signals, track_frames
 from edgetrack_runtime.overlay import VideoSaver
-from edgetrack_runtime.records import HealthLog, Recorder, describe_run
+from edgetrack_runtime.records import HealthLog, Recorder, describe_run, printable
+from edgetrack_runtime.sources.ahead import ReadAhead
 from edgetrack_runtime.sources.base import Frame, Source
 from edgetrack_runtime.sources.cameras import Mode, open_camera
 from edgetrack_runtime.sources.files import open_footage
@@ -36,7 +39,10 @@ class RunOptions:
     camera: int | None
     video: str | None
     boxes: list[Box]
+    # The preview's address, if there is to be one.
+    listen: str | None
     out: str | None
+    log_limit_bytes: int
     save_video: bool
     threads: int | None
     plain: bool
@@ -58,20 +64,21 @@ def run_on_console(options: RunOptions) -> None:
             backend = open_backend(bundle, options.backend, options.threads, progress)
         stack.callback(backend.close)
         source = stack.enter_context(_open_source(options))
-        if not options.boxes:
-            raise EdgetrackError("Give the target's place in the first frame with --box x,y,w,h.")
         stop = stack.enter_context(stopping_on_signals(source))
         targets = Targets(bundle.manifest, backend, options.plain)
         recorder = Recorder(bundle.manifest, board.cache_bytes, meter)
-        frames = track_frames(source, targets, options.boxes, recorder, stop)
+        view, steer = (
+            _open_preview(stack, options.listen, source, targets, stop) if options.listen else (None, None)
+        )
+        frames = track_frames(source, targets, options.boxes, recorder, stop, steer)
         # No file is made until the first frame and the boxes have proved good.
-        if (first := next(frames, None)) is None:
+        if (first := next(frames, None)) is None or (stop.is_set() and not first[1]):
             return
         threads = resolve_threads(bundle, options.threads, backend.name)
         info = describe_run(
             bundle.manifest, options.bundle.name, source, backend.name, threads, options.plain, meter
         )
-        sinks = _open_sinks(stack, options, info, first[0], monitor)
+        sinks = _open_sinks(stack, options, info, first[0], monitor) + ([view] if view else [])
         for frame, records in chain([first], frames):
             for sink in sinks:
                 sink(frame, records)
@@ -80,7 +87,23 @@ def run_on_console(options: RunOptions) -> None:
 def _open_source(options: RunOptions) -> Source:
     if options.video is None:
         return open_camera(options.camera or 0, Mode(options.size_px, options.fps))
-    return open_stream(options.video) if "://" in options.video else open_footage(Path(options.video))
+    source = open_stream(options.video) if "://" in options.video else open_footage(Path(options.video))
+    return source if source.is_live else ReadAhead(source, paced=options.listen is not None)
+
+
+def _open_preview(
+    stack: ExitStack, address: str, source: Source, targets: Targets, stop: threading.Event
+) -> tuple[Sink, Steer]:
+    # Importing the HTTP server would delay the first result of every other run.
+    from edgetrack_runtime.preview.control import Control
+    from edgetrack_runtime.preview.server import PreviewServer
+    from edgetrack_runtime.preview.view import View
+
+    view = View(printable(source.name))
+    control = Control(targets, view, stop, can_pause=not source.is_live)
+    server = stack.enter_context(closing(PreviewServer(address, view, control)))
+    print_preview_address(server.url, None if server.access.token else (server.host, server.port))
+    return view, control.steer
 
 
 def _open_sinks(
@@ -89,11 +112,12 @@ def _open_sinks(
     """However the run ends, `stack` closes these and writes the summary."""
     statistics = Statistics()
     if options.out == "-":
-        folder, log = None, runlog.LineLog(sys.stdout.buffer)
+        folder, log = None, runlog.LineLog(os.fdopen(os.dup(sys.stdout.fileno()), "wb", buffering=0))
     else:
         folder = runlog.new_run_folder(Path(options.out) if options.out else None)
-        log = runlog.LineLog(stack.enter_context((folder / runlog.FRAMES_FILE).open("xb")))
+        log = runlog.BoundedLog(folder / runlog.FRAMES_FILE, options.log_limit_bytes)
         runlog.write_json(info, folder / runlog.INFO_FILE)
+    stack.callback(log.close)
     stack.callback(_finish, statistics, info, folder)
     sinks: list[Sink] = [lambda _, records: log.write(records), lambda _, records: statistics.add(records)]
     sinks.append(stack.enter_context(closing(HealthLog(monitor, statistics, folder))))
@@ -110,8 +134,14 @@ def _open_sinks(
 def _finish(statistics: Statistics, info: runlog.RunInfo, folder: Path | None) -> None:
     run = finished_run(folder.resolve().name if folder else "", info, statistics)
     if folder:
-        runlog.write_json(run.summary, folder / runlog.SUMMARY_FILE)
-        write_report([run], folder / runlog.REPORT_FILE)
+        try:
+            runlog.write_json(run.summary, folder / runlog.SUMMARY_FILE)
+            write_report([run], folder / runlog.REPORT_FILE)
+        except OSError as error:
+            raise EdgetrackError(
+                f"Cannot write to {folder}: {error.strerror}. The {statistics.frames} frames logged so far "
+                "are whole, and `edgetrack report` can read them."
+            ) from error
     # With no folder, the frames themselves are streaming to stdout.
     print_summary(run.summary, display.out if folder else display.err)
     if folder:

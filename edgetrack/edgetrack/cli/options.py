@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.limits import MAX_FRAME_SIDE_PX, MIN_FRAME_SIDE_PX
 
 BundlePath = Annotated[
     Path | None, typer.Argument(metavar="[FILE.etb]", help="A bundle; the built-in model if left out.")
@@ -21,8 +22,9 @@ BackendName = Annotated[
 
 def parse_size(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"(\d{1,5}) *[x,] *(\d{1,5})", text.strip().lower())
-    if not match or not all(16 <= int(side) <= 16384 for side in match.groups()):
+    if not match or not all(MIN_FRAME_SIDE_PX <= int(side) <= MAX_FRAME_SIDE_PX for side in match.groups()):
         raise EdgetrackError(
-            f"--size needs a width and height from 16 to 16384, as in 1280x720; got '{text}'."
+            f"--size needs a width and height from {MIN_FRAME_SIDE_PX} to {MAX_FRAME_SIDE_PX}, "
+            f"as in 1280x720; got '{text}'."
         )
     return int(match[1]), int(match[2])

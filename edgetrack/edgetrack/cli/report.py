@@ -45,6 +45,11 @@ def report(
         print_summary(runs[0].summary, display.out)
     else:
         display.out.print(display.table(["", *names], comparison_rows([run.summary for run in runs])))
+    for folder in folders:
+        if runlog.older_half(folder / runlog.FRAMES_FILE).exists():
+            first = next(runlog.read_lines(folder / runlog.FRAMES_FILE, runlog.FrameRecord), None)
+            if first and first.capture_time_s > 0:
+                display.out.print(f"{folder} outgrew its log, so this covers frame {first.frame} onwards.")
     display.out.print(f"Report: {out}")
     for folder in folders if csv else []:
         display.out.print(f"Frames: {write_csv(folder)}")

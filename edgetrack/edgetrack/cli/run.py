@@ -8,6 +8,8 @@ from edgetrack.builtin import BUILTIN_BUNDLE
 from edgetrack.cli.options import BackendName, BundlePath, Plain, Threads, parse_size
 from edgetrack_profiles.errors import EdgetrackError
 
+DEFAULT_LISTEN = "127.0.0.1:8642"
+
 
 def run(
     bundle: BundlePath = None,
@@ -21,6 +23,13 @@ def run(
         list[str] | None,
         typer.Option(metavar="x,y,w,h", help="A target in the first frame. Repeat for more."),
     ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Serve a page for choosing targets. [default: with no --box]")
+    ] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help=f"The page's address. [default: {DEFAULT_LISTEN}]"),
+    ] = None,
     out: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="A new or empty folder; - streams the lines. [default: runs/TIME]"),
@@ -28,6 +37,9 @@ def run(
     save_video: Annotated[
         bool, typer.Option("--save-video", help="Write DIR/video.mp4 with the boxes.")
     ] = False,
+    log_limit: Annotated[
+        int, typer.Option(min=1, metavar="MIB", help="The most that the frames' log may hold.")
+    ] = 1024,
     size: Annotated[str | None, typer.Option(metavar="WxH", help="The camera's frame size.")] = None,
     fps: Annotated[float | None, typer.Option(help="The camera's frame rate.")] = None,
     threads: Threads = None,
@@ -48,10 +60,22 @@ def run(
 
     from edgetrack.cli.console_run import RunOptions, run_on_console
 
-    bundle = bundle or BUILTIN_BUNDLE
-    run_on_console(
-        RunOptions(bundle, camera, video, boxes, out, save_video, threads, plain, backend, size_px, fps)
+    options = RunOptions(
+        bundle=bundle or BUILTIN_BUNDLE,
+        camera=camera,
+        video=video,
+        boxes=boxes,
+        listen=listen or (DEFAULT_LISTEN if preview or not boxes else None),
+        out=out,
+        log_limit_bytes=log_limit << 20,
+        save_video=save_video,
+        threads=threads,
+        plain=plain,
+        backend=backend,
+        size_px=size_px,
+        fps=fps,
     )
+    run_on_console(options)
 
 
 def _parse_box(text: str) -> tuple[float, float, float, float]:

@@ -1,6 +1,8 @@
 """What `edgetrack run` shows in the terminal."""
 
+import os
 import shutil
+import socket
 import sys
 
 from rich.console import Console
@@ -20,9 +22,12 @@ class StatusLine:
         self._due_s = 0.0
 
     def __call__(self, frame: Frame, records: list[FrameRecord]) -> None:
-        if frame.captured_s < self._due_s or not records:
+        if frame.captured_s < self._due_s:
             return
         self._due_s = frame.captured_s + _REDRAW_EVERY_S
+        if not records:
+            self._show(f"frame {frame.index} | no target")
+            return
         first, statistics = records[0], self._statistics
         parts = [
             f"frame {frame.index}",
@@ -34,11 +39,28 @@ class StatusLine:
                 f"DDR {sum(record.ddr_bytes or 0 for record in records) / 1e6:.1f} MB {first.ddr_method}"
             )
         parts += [f"{statistics.dropped} dropped", " ".join(record.state for record in records)]
-        line = " | ".join(parts)[: shutil.get_terminal_size().columns - 1]
+        self._show(" | ".join(parts))
+
+    def _show(self, text: str) -> None:
+        line = text[: shutil.get_terminal_size().columns - 1]
         print(display.CLEAR_LINE + line, end="", file=sys.stderr, flush=True)
 
     def close(self) -> None:
         print(display.CLEAR_LINE, end="", file=sys.stderr, flush=True)
+
+
+def print_preview_address(url: str, loopback: tuple[str, int] | None) -> None:
+    display.err.print(f"Choose targets at {url}")
+    if loopback:
+        host, port = loopback
+        login = f"{user}@" if (user := os.environ.get("SUDO_USER") or os.environ.get("USER")) else ""
+        display.err.print(
+            f"From another machine, first run: ssh -N -L {port}:{host}:{port} {login}{socket.gethostname()}"
+        )
+    else:
+        display.err.print(
+            "Anyone on the network who has this address can watch and steer. It is not encrypted."
+        )
 
 
 def print_summary(summary: Summary, console: Console) -> None:

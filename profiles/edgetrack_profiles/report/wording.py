@@ -31,9 +31,9 @@ def bottleneck(summary: Summary) -> str:
         f"{figure_text(total_ms)} ms of work ({means_ms[stage] / total_ms:.0%})."
     )
     if budget := budget_ms(summary.run):
-        # A live source is read on another thread, so capture and tracking each have the whole budget.
+        # A source is read on another thread, so capture and tracking each have the whole budget.
         capture_ms = means_ms["capture"]
-        needed_ms = max(capture_ms, total_ms - capture_ms) if summary.run.live else total_ms
+        needed_ms = max(capture_ms, total_ms - capture_ms)
         allowed = f"the {figure_text(budget)} ms that {figure_text(1000 / budget)} fps allows"
         text += (
             f" That fits {allowed}." if needed_ms <= budget else f" That exceeds {allowed}. {_ADVICE[stage]}"

@@ -1,5 +1,6 @@
 """Video files and image folders. Neither ever drops a frame."""
 
+import logging
 import math
 import re
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,9 @@ IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".t
 VIDEO_SUFFIXES = frozenset({".avi", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ts", ".webm"})
 # OpenCV reports a damaged frame just as it does the end of the file; only reading on tells them apart.
 _READS_PAST_FAILURE = 300
+# Some containers only estimate their length.
+_FEWEST_SHARE_OF_STATED = 0.97
+_log = logging.getLogger(__name__)
 
 
 def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
@@ -25,10 +29,21 @@ def list_files(folder: Path, suffixes: frozenset[str]) -> list[Path]:
 
 
 def read_image(path: Path) -> np.ndarray:
+    """As 8-bit BGR, and upright if the file says how it was held."""
     data = np.fromfile(path, np.uint8)
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR) if data.size else None
+    try:
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH) if data.size else None
+    except cv2.error as error:
+        raise EdgetrackError(f"{path} is too large to decode, or is damaged.") from error
     if image is None:
         raise EdgetrackError(f"{path} cannot be read as an image.")
+    if image.dtype == np.uint16:
+        # Sensors keep 10, 12 or 14 bits in such files, and their top byte alone would be nearly black.
+        brightest = int(image.max())
+        bits = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
+        return (image >> (bits - 8)).astype(np.uint8)
+    if image.dtype != np.uint8:
+        raise EdgetrackError(f"{path} holds {image.dtype} pixels; save it with 8 or 16 unsigned bits.")
     return image
 
 
@@ -61,6 +76,8 @@ class VideoFile(Source):
         is_text = self._capture.get(cv2.CAP_PROP_FOURCC) == int.from_bytes(b"ansi", "little")
         if not self._capture.isOpened() or is_text:
             raise EdgetrackError(f"{path} cannot be read as a video: it is damaged, or of an unknown format.")
+        # Phones store a turn beside the picture, and not every OpenCV applies it unasked.
+        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         self.fps = frame_rate(self._capture)
         self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None
 
@@ -76,6 +93,14 @@ class VideoFile(Source):
             index += 1
         if index == 0 or any(self._capture.grab() for _ in range(_READS_PAST_FAILURE)):
             raise EdgetrackError(f"{self.name} is damaged: frame {index} cannot be decoded.")
+        # FFmpeg steps over damage in some containers, and stops at a cut, without a word.
+        if index + 1 < _FEWEST_SHARE_OF_STATED * (self.frame_count or 0):
+            _log.warning(
+                "%s gave %d of its %d frames. If it is damaged, later frames are numbered too low.",
+                self.name,
+                index,
+                self.frame_count,
+            )
 
     def close(self) -> None:
         self._capture.release()

@@ -1,0 +1,173 @@
+import json
+import socket
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from time import perf_counter
+
+import cv2
+import numpy as np
+import pytest
+
+from edgetrack.builtin import BUILTIN_BUNDLE
+from edgetrack_runtime.accuracy import overlaps
+from edgetrack_runtime.backends import open_backend
+from edgetrack_runtime.bundle import read_bundle
+from edgetrack_runtime.preview import control as control_module
+from edgetrack_runtime.preview.access import Refusal
+from edgetrack_runtime.preview.control import Control
+from edgetrack_runtime.preview.view import View
+from edgetrack_runtime.scene import moving_target
+from edgetrack_runtime.sources.base import Frame
+from edgetrack_runtime.targets import Targets
+from pan_tilt import errors_deg
+from preview_client import previewing
+from support import ROOT, assert_refused, edgetrack, read_lines, true_boxes
+
+
+@pytest.fixture(scope="module")
+def waiting(clip, tmp_path_factory):
+    """A run that stands on its first frame."""
+    with previewing("--video", clip, "--out", tmp_path_factory.mktemp("run")) as (preview, _, advice):
+        assert f"ssh -N -L {preview.port}:127.0.0.1:{preview.port} " in advice
+        preview.state()
+        yield preview
+
+
+def test_a_file_waits_for_a_target_and_whenever_it_has_none(clip, tmp_path):
+    truth = true_boxes(clip)
+    with previewing("--video", clip, "--out", tmp_path) as (preview, process, _):
+        assert preview.state()["paused"]
+        _, jpeg, headers = preview.ask("GET", "/frame.jpg")
+        assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape == (480, 640, 3)
+        assert json.loads(headers["X-State"])["frame"] == 0
+        assert preview.ask("POST", "/targets", {"box": list(truth[0]), "frame": 0})[:2] == (
+            201,
+            {"target": 0},
+        )
+        assert preview.ask("POST", "/targets", {"box": [20, 20, 50, 50]})[1] == {"target": 1}
+        assert preview.ask("POST", "/targets", {"box": [900, 0, 9, 9], "replace": True})[0] == 400
+        assert preview.ask("DELETE", "/targets/1")[1] == {"dropped": [1]}
+        assert preview.ask("DELETE", "/targets")[1] == {"dropped": [0]}
+        while not (state := preview.state())["paused"]:
+            pass
+        assert preview.ask("POST", "/targets", {"box": list(truth[state["frame"]])})[1] == {"target": 2}
+        # A viewer that asks and never reads holds nothing up.
+        with socket.create_connection(("127.0.0.1", preview.port)) as stuck:
+            stuck.sendall(b"GET /frame.jpg HTTP/1.1\r\nHost: localhost\r\n\r\n" * 500)
+            assert process.wait(30) == 0
+    lines = [line for line in read_lines(tmp_path / "frames.jsonl") if line["target"] != 1]
+    assert [line["frame"] for line in lines] == list(range(60))
+    assert overlaps(np.array([line["box"] for line in lines]), truth).min() > 0.5
+
+
+def test_a_box_applies_to_the_frame_that_was_seen_and_catches_up():
+    bundle, view = read_bundle(BUILTIN_BUNDLE), View("camera")
+    control = Control(
+        Targets(bundle.manifest, open_backend(bundle, threads=1)), view, threading.Event(), False
+    )
+    images, boxes = zip(*moving_target(50), strict=True)
+    frames = [Frame(image, index, perf_counter() + index / 30, 0) for index, image in enumerate(images)]
+    view(frames[0], [])
+    seen = view.picture("the one who drags").frame.index
+    for frame in frames[1:-1]:
+        view(frame, [])
+        view.picture("another viewer")
+    results = {}
+    with ThreadPoolExecutor() as pool:
+        added = pool.submit(control.add, boxes[0], seen, False)
+        while not added.done():
+            control.steer(frames[-1], results)
+    assert abs(boxes[-1][0] - boxes[0][0]) > 2 * boxes[0][2]
+    assert overlaps(np.array(results[added.result()].box), np.array(boxes[-1])) > 0.6
+
+
+def test_an_order_that_timed_out_is_not_carried_out_later(monkeypatch):
+    monkeypatch.setattr(control_module, "_ORDER_TIMEOUT_S", 0.01)
+    control, results = Control(None, View("camera"), threading.Event(), False), {0: "a result"}
+    with pytest.raises(Refusal, match="No frames are coming"):
+        control.drop(0)
+    control.steer(None, results)
+    assert results == {0: "a result"}
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "words"),
+    [
+        ("POST", "/targets", {"box": [1, 2, 3]}, 400, "box"),
+        ("POST", "/targets", {"box": [1, 2, 0, 9]}, 400, "at least 1 px"),
+        ("POST", "/targets", {"box": [1, 2, 9, 9], "frames": 0}, 400, "frames"),
+        ("POST", "/targets", {"box": [1, 2, 9, 9], "frame": 7}, 410, "Frame 7"),
+        ("POST", "/targets", b"\xff{", 400, "JSON"),
+        ("POST", "/targets", b" " * 4097, 413, "4096 bytes"),
+        ("DELETE", "/targets/3", None, 404, "no target 3"),
+        ("DELETE", "/targets/", None, 400, "whole number"),
+        ("GET", "/state?after=soon", None, 400, "whole number"),
+        ("GET", "/../server.py", None, 404, "no GET"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_bad_requests_get_their_cause(waiting, method, path, body, status, words):
+    answer = waiting.ask(method, path, body)
+    assert answer[0] == status and words in answer[1]["error"]
+    assert waiting.state()["paused"]
+
+
+def test_other_hosts_and_origins_are_refused(waiting):
+    for headers in [
+        {"Host": "rebound.example"},
+        {"Host": "localhost.rebound.example:80", "Origin": "http://localhost.rebound.example:80"},
+        {"Origin": "http://other.example"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "null"},
+        {"Sec_Fetch_Site": "cross-site"},
+    ]:
+        assert waiting.ask("GET", "/frame.jpg", **headers)[0] == 403, headers
+        assert waiting.ask("POST", "/targets", {"box": [1, 1, 30, 30]}, **headers)[0] == 403, headers
+    tunnel = {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
+    assert waiting.ask("GET", "/state", **tunnel)[1]["paused"]
+
+
+def test_beyond_loopback_every_request_needs_the_token(clip, tmp_path):
+    with previewing("--video", clip, "--out", tmp_path, listen="0.0.0.0:0") as (preview, _, _):
+        token = preview.url.partition("?token=")[2]
+        for path in "/", "/page.js", "/state", "/frame.jpg", "/state?token=%C3%A9", f"/?token={token[:-1]}":
+            assert preview.ask("GET", path)[0] == 401
+        assert preview.ask("DELETE", "/targets")[0] == 401
+        assert f"page.js?token={token}".encode() in preview.ask("GET", f"/?token={token}")[1]
+        assert preview.ask("GET", "/page.js", Authorization=f"Bearer {token}")[0] == 200
+        assert preview.ask("GET", f"/?token={token}", Host="rebound.example")[0] == 403
+    assert not any(tmp_path.iterdir())
+
+
+def test_an_unusable_address_is_named(clip):
+    assert_refused(edgetrack("run", "--video", clip, "--listen", "8642"), "HOST:PORT")
+    with closing(socket.create_server(("127.0.0.1", 0))) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        assert_refused(edgetrack("run", "--video", clip, "--listen", address), address, "in use")
+
+
+@pytest.mark.parametrize(("pan_deg", "tilt_deg"), [(0, 0), (25, 0), (-20, 15), (10, -18)])
+def test_pan_and_tilt_errors_invert_a_pinhole_camera(pan_deg, tilt_deg):
+    pan, tilt = np.radians([pan_deg, tilt_deg])
+    right, up, ahead = np.sin(pan) * np.cos(tilt), np.sin(tilt), np.cos(pan) * np.cos(tilt)
+    # At 90 degrees across, the focal length is half the width.
+    box = 320 + 320 * right / ahead - 15, 240 - 320 * up / ahead - 25, 30, 50
+    assert errors_deg(box, 640, 480, 90) == pytest.approx((pan_deg, tilt_deg))
+
+
+def test_the_pan_tilt_example_follows_a_run(clip, tmp_path):
+    truth = true_boxes(clip)
+    with previewing("--video", clip, "--out", tmp_path) as (preview, _, _):
+        preview.state()
+        command = [sys.executable, ROOT / "examples" / "pan_tilt.py", preview.url, "--fov-deg", "60"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as example:
+            assert json.loads(example.stdout.readline()) == {"frame": 0, "pan_deg": None, "tilt_deg": None}
+            preview.ask("POST", "/targets", {"box": list(truth[0])})
+            lines = [line for line in map(json.loads, example.stdout) if line["pan_deg"] is not None]
+    assert example.returncode == 0 and lines[-1]["frame"] > 30
+    for line in lines:
+        expected = errors_deg(truth[line["frame"]], 640, 480, 60)
+        assert (line["pan_deg"], line["tilt_deg"]) == pytest.approx(expected, abs=1.5)
