@@ -127,3 +127,22 @@ def test_real_label_files(shared, tmp_path, layout, length, same_as):
         np.testing.assert_allclose(sequence.boxes[: len(expected)], expected, atol=0.01)
     if layout == "uav123":
         assert sequence.footage[0].name == "000303.jpg"
+
+
+def test_a_header_picks_its_columns_from_among_others(tmp_path):
+    (path := tmp_path / "groundtruth.txt").write_text("frame;w;h;x;y;note\n0;30;40,5;10;20;checked\n")
+    assert read_boxes(path).tolist() == [[10, 20, 30, 40.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("#N/A,2,3,4\n1,2,3,4", "line 1"),
+        ("# boxes\n1,2,3,4\n#DIV/0!,2,3,4", "line 3"),
+        ("1.041;2;3;4\n1;2,5;3;4", "'1.041' is ambiguous"),
+    ],
+)
+def test_a_spreadsheets_slips_are_not_misread(tmp_path, text, words):
+    (path := tmp_path / "groundtruth.txt").write_text(text)
+    with pytest.raises(EdgetrackError, match=words):
+        read_boxes(path)
