@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST_PYTHON ?= python3.10
 
-.PHONY: test test-tensorrt test-bindings test-oldest test-emulated lint demo env
+.PHONY: test test-tensorrt test-bindings test-oldest test-install test-emulated lint demo env
 
 test: env
 	$(BIN)/pytest
@@ -25,6 +25,10 @@ test-oldest:
 	$(OLDEST_PYTHON) -m venv build/oldest
 	build/oldest/bin/pip install --quiet --editable . 'numpy==1.24.*' 'opencv-python-headless==4.6.*' hypothesis pytest
 	build/oldest/bin/pytest tests/runtime tests/profiles tests/api/test_run_command.py
+
+# From a built wheel and from a git URL, each into a new environment. PICK=device leaves out those with torch.
+test-install: env
+	$(BIN)/pytest -m slow tests/test_install.py -k "$(PICK)"
 
 test-emulated: env
 	EMULATED_PI=build/emulated-pi $(BIN)/pytest -s -m slow tests/runtime/test_emulated_pi.py

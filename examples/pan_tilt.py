@@ -57,7 +57,8 @@ def main() -> None:
         pan_deg = tilt_deg = None
         # The oldest target leads. A lost one's box is only where it was last seen.
         if state["targets"] and (target := state["targets"][0])["state"] != "lost":
-            pan_deg, tilt_deg = errors_deg(target["box"], state["width"], state["height"], options.fov_deg)
+            errors = errors_deg(target["box"], state["width"], state["height"], options.fov_deg)
+            pan_deg, tilt_deg = (round(error, 2) for error in errors)
         print(json.dumps({"frame": state["frame"], "pan_deg": pan_deg, "tilt_deg": tilt_deg}), flush=True)
 
 

@@ -91,6 +91,7 @@ def _unpack(archive: zipfile.ZipFile, path: Path) -> Bundle:
     graphs = {name: verified(f"{name}.onnx") for name in names}
     if any(map(uses_external_data, graphs.values())):
         raise EdgetrackError(f"{path} refers to ONNX external data, and a bundle may read no other file.")
-    with np.lib.npyio.NpzFile(io.BytesIO(verified(SELF_TEST_FILE)), allow_pickle=False) as arrays:
-        _check_size(arrays.zip, path)
+    self_test = verified(SELF_TEST_FILE)
+    _check_size(zipfile.ZipFile(io.BytesIO(self_test)), path)
+    with np.load(io.BytesIO(self_test), allow_pickle=False) as arrays:
         return Bundle(manifest, graphs, dict(arrays))

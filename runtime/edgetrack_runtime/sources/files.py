@@ -41,7 +41,7 @@ def read_image(path: Path) -> np.ndarray:
         # Sensors keep 10, 12 or 14 bits in such files, and their top byte alone would be nearly black.
         brightest = int(image.max())
         bits = next(bits for bits in (8, 10, 12, 14, 16) if brightest < 1 << bits)
-        return (image >> (bits - 8)).astype(np.uint8)
+        return np.right_shift(image, bits - 8).astype(np.uint8)
     if image.dtype != np.uint8:
         raise EdgetrackError(f"{path} holds {image.dtype} pixels; save it with 8 or 16 unsigned bits.")
     return image

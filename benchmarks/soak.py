@@ -1,0 +1,135 @@
+"""A million frames through `edgetrack run`, with losses, refreshes, reconnections, a viewer and a full log.
+
+The camera is imitated. The network is a real graph but a tiny one, so that the run takes minutes.
+
+python benchmarks/soak.py [--frames N] [--bundle FILE.etb]
+"""
+
+import argparse
+import json
+import logging
+import os
+import socket
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, redirect_stdout, suppress
+from http.client import HTTPConnection, HTTPException
+from itertools import islice, pairwise
+from pathlib import Path
+from unittest.mock import patch
+
+import cv2
+import numpy as np
+
+from edgetrack.cli import app, console_run
+from edgetrack_runtime.scene import backdrop, paste, sprite
+from edgetrack_runtime.sources.base import Frame
+from edgetrack_runtime.sources.live import Device, LiveSource, Shot
+from harness import print_table
+
+TOY_BUNDLE = Path(__file__).parents[1] / "tests" / "fixtures" / "v1" / "toy.etb"
+_CYCLE_FRAMES = 500
+_HIDDEN = range(440, 470)
+_RECONNECTS = 100
+
+
+def scene() -> list[np.ndarray]:
+    """An object that circles, changes its look and changes back, and hides once a lap."""
+    rng = np.random.default_rng(0)
+    background, first_look, other_look = backdrop(rng, 160, 120), sprite(rng), sprite(rng)
+    images = [background.copy() for _ in range(_CYCLE_FRAMES)]
+    for index, image in enumerate(images):
+        turn = 2 * np.pi * index / _CYCLE_FRAMES
+        change = 0.7 * np.sin(np.pi * min(index / 400, 1)) ** 2
+        if index not in _HIDDEN:
+            look = cv2.addWeighted(first_look, 1 - change, other_look, change, 0)
+            paste(image, look, (64 + 30 * np.sin(turn), 64 - 20 * np.cos(turn), 32, 32))
+    return images
+
+
+class Camera(Device):
+    """Gives a frame whenever the loop has taken the last, and drops its connection now and then."""
+
+    def __init__(self, frames: int) -> None:
+        self.wanted = threading.Semaphore()
+        self._images, self._count, self._left = scene(), 0, 0
+        self._frames_per_connection = max(frames // _RECONNECTS, 1000)
+
+    def connect(self) -> "Camera":
+        self._left = self._frames_per_connection
+        return self
+
+    def read(self) -> Shot | None:
+        if not self._left:
+            return None
+        self.wanted.acquire()
+        self._left, self._count = self._left - 1, self._count + 1
+        return Shot(self._images[(self._count - 1) % _CYCLE_FRAMES].copy(), time.perf_counter())
+
+    def close(self) -> None:
+        self._left = 0
+
+
+class Soak(LiveSource):
+    """Notes the time, the processor time and the resident memory at each tenth of the run."""
+
+    def __init__(self, frames: int) -> None:
+        self._camera, self._frames = Camera(frames), frames
+        self.marks: list[tuple[float, float, float]] = []
+        super().__init__("soak", self._camera.connect(), self._camera.connect)
+
+    def __iter__(self) -> Iterator[Frame]:
+        for count, frame in enumerate(islice(super().__iter__(), self._frames + 1)):
+            self._camera.wanted.release()
+            if count % (self._frames // 10) == 0:
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                self.marks.append(
+                    (time.perf_counter(), time.process_time(), pages * os.sysconf("SC_PAGESIZE"))
+                )
+            yield frame
+
+
+def watch(port: int) -> None:
+    while True:
+        time.sleep(0.2)
+        with suppress(OSError, HTTPException), closing(HTTPConnection("127.0.0.1", port)) as connection:
+            connection.request("GET", "/frame.jpg")
+            connection.getresponse().read()
+
+
+def print_results(marks: list[tuple[float, float, float]], summary: dict, log_bytes: int) -> None:
+    tenth_frames = summary["frames"] // 10
+    rows = (
+        (number, *(f"{(end[i] - start[i]) / tenth_frames * 1e6:.0f}" for i in (0, 1)), f"{end[2] / 1e6:.1f}")
+        for number, (start, end) in enumerate(pairwise(marks), 1)
+    )
+    print_table(("Tenth", "µs a frame, outages included", "CPU µs a frame", "Resident MB"), rows)
+    events = ", ".join(f"{count} {name}" for name, count in sorted(summary["events"].items()))
+    print(f"{summary['frames']} frames, {summary['reconnects']} reconnections; events: {events}.")
+    growth_mb = (marks[-1][2] - marks[1][2]) / 1e6
+    print(f"Growth after the first tenth: {growth_mb:.1f} MB. The logs hold {log_bytes / 1e6:.0f} MB.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frames", type=int, default=1_000_000)
+    parser.add_argument("--bundle", type=Path, default=TOY_BUNDLE)
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    threading.Thread(target=watch, args=[port], daemon=True).start()
+    soak = Soak(options.frames)
+    with tempfile.TemporaryDirectory() as out:
+        settings = f"--camera 0 --box 64,44,32,32 --threads 1 --log-limit 64 --listen 127.0.0.1:{port}"
+        with patch.object(console_run, "open_camera", lambda *_: soak), redirect_stdout(sys.stderr):
+            app(["run", str(options.bundle), *settings.split(), "--out", out], standalone_mode=False)
+        log_bytes = sum(path.stat().st_size for path in Path(out).glob("*.jsonl"))
+        print_results(soak.marks, json.loads(Path(out, "summary.json").read_text()), log_bytes)
+
+
+if __name__ == "__main__":
+    main()
