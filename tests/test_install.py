@@ -12,7 +12,8 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(params=["wheel", "git"])
 def origin(request, tmp_path):
-    return build_wheel(tmp_path).as_uri() if request.param == "wheel" else f"git+{ROOT.as_uri()}"
+    # Older releases of pip refuse a git URL that has no host.
+    return build_wheel(tmp_path).as_uri() if request.param == "wheel" else f"git+file://localhost{ROOT}"
 
 
 def test_the_device_install_runs_the_built_in_model(origin, clip, tmp_path):

@@ -139,6 +139,7 @@ def test_a_header_picks_its_columns_from_among_others(tmp_path):
     [
         ("#N/A,2,3,4\n1,2,3,4", "line 1"),
         ("# boxes\n1,2,3,4\n#DIV/0!,2,3,4", "line 3"),
+        ('x,y,w,h\n"1,041",2,3,4', "header's 4 columns"),
         ("1.041;2;3;4\n1;2,5;3;4", "'1.041' is ambiguous"),
     ],
 )

@@ -15,6 +15,7 @@ def read_boxes(path: Path) -> np.ndarray:
     """(frames, 4) as x, y, w, h, with NaN where the target is absent. Polygons become their bounds."""
     rows: list[list[float]] = []
     columns: list[int] | None = None
+    header_width = 0
     lines = _read_text(path).splitlines()
     has_decimal_commas = any("," in "".join(_fields(line)) for line in lines if not _is_comment(line))
     for number, line in enumerate(lines, start=1):
@@ -22,9 +23,14 @@ def read_boxes(path: Path) -> np.ndarray:
         if not fields or _is_comment(line):
             continue
         if not rows and not any(_is_number(field) for field in fields[:2]):
-            columns = _named_columns(fields, where)
+            columns, header_width = _named_columns(fields, where), len(fields)
             continue
-        if columns and len(fields) > max(columns):
+        if columns and len(fields) > 1:
+            # Empty cells at the end of a row have been cut off.
+            if not max(columns) < len(fields) <= header_width:
+                raise EdgetrackError(
+                    f"{where}: '{line[:60]}' does not have the header's {header_width} columns."
+                )
             fields = [fields[column] for column in columns]
         if has_decimal_commas and (dotted := [field for field in fields if "." in field]):
             raise EdgetrackError(

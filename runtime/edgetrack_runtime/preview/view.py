@@ -23,7 +23,7 @@ _TRAIL_STEP_S = 0.1
 _TRAIL_FRAMES = 40
 _TRAIL_BYTES = 128 << 20
 _TRAIL_AFTER_PICTURE_S = 30.0
-_FPS_SMOOTHING = 0.05
+_FPS_FRAMES = 30
 
 
 class State(msgspec.Struct, frozen=True, kw_only=True):
@@ -50,7 +50,7 @@ class View:
         self._source_name = source_name
         self._changed = threading.Condition()
         self._newest: tuple[Frame, list[FrameRecord], bool] | None = None
-        self._interval_s = 0.0
+        self._times_s: deque[float] = deque(maxlen=_FPS_FRAMES)
         self._trail: deque[Frame] = deque(maxlen=_TRAIL_FRAMES)
         # By viewer: the frame on its screen, and the one on its way there.
         self._shown: OrderedDict[str, deque[Frame]] = OrderedDict()
@@ -61,11 +61,9 @@ class View:
 
     def __call__(self, frame: Frame, records: list[FrameRecord], paused: bool = False) -> None:
         with self._changed:
-            if self._newest and not self._newest[2]:
-                interval_s = frame.captured_s - self._newest[0].captured_s
-                self._interval_s += (interval_s - self._interval_s) * (
-                    _FPS_SMOOTHING if self._interval_s else 1
-                )
+            self._times_s.append(frame.captured_s)
+            if paused:
+                self._times_s.clear()
             self._newest = frame, records, paused
             self._extend_trail(frame)
             self._changed.notify_all()
@@ -107,6 +105,9 @@ class View:
             if self._newest is None:
                 raise Refusal(HTTPStatus.SERVICE_UNAVAILABLE, "No frame has come yet.")
             frame, records, paused = self._newest
+            # The first frame of a file, or after a pause, is not on the beat of the rest.
+            times_s = list(self._times_s)[1:]
+        span_s = times_s[-1] - times_s[0] if times_s else 0
         height, width = frame.image.shape[:2]
         return frame, State(
             source=self._source_name,
@@ -114,7 +115,7 @@ class View:
             width=width,
             height=height,
             paused=paused,
-            fps=round(1 / self._interval_s, 1) if self._interval_s > 0 and not paused else None,
+            fps=round((len(times_s) - 1) / span_s, 1) if span_s > 0 else None,
             targets=records,
         )
 
