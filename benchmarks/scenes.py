@@ -47,13 +47,15 @@ def occluded(footage: Footage, cover: np.ndarray, period: int = 100, hidden: int
 
 def blacked_out(footage: Footage, before: int = 20, black: int = 300, after: int = 30) -> Iterator:
     """Black frames, after which the picture has rolled by half its width."""
+    last_seen = ABSENT
     for index, (frame, box) in zip(range(before + after), footage, strict=False):
+        last_seen = last_seen if np.isnan(box[0]) else box
         if index < before:
             yield frame, box
             continue
         if index == before:
             yield from [(np.zeros_like(frame), ABSENT)] * black
-            width, centre = frame.shape[1], box[0] + box[2] / 2
+            width, centre = frame.shape[1], last_seen[0] + last_seen[2] / 2
             # Stop short of the frame's edge, which would cut the target in two.
-            shift = round(np.clip((centre + width / 2) % width, box[2], width - box[2]) - centre)
+            shift = round(np.clip((centre + width / 2) % width, last_seen[2], width - last_seen[2]) - centre)
         yield np.roll(frame, shift, axis=1), box + np.array([shift, 0, 0, 0])

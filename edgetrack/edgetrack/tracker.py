@@ -11,6 +11,8 @@ import numpy as np
 from edgetrack.builtin import BUILTIN_BUNDLE
 from edgetrack_runtime.backends import open_backend
 from edgetrack_runtime.bundle import read_bundle
+from edgetrack_runtime.second_stage.embedder import Embedder
+from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.targets import Targets
 from edgetrack_runtime.track import Result, Track
 
@@ -26,12 +28,15 @@ class _Loaded:
         threads: int | None = None,
         plain: bool = False,
         backend: str | None = None,
+        embedder: str | PathLike[str] | None = None,
     ) -> None:
         """`bundle` is a file from `edgetrack export`, or None for the built-in model. `threads` and `backend`
-        default to the board's profile. `plain` runs the model's published loop and nothing more."""
+        default to the board's profile. `plain` runs the model's published loop and nothing more.
+        `embedder` is an ONNX image model that decides when the template needs refreshing."""
         loaded = read_bundle(BUILTIN_BUNDLE if bundle is None else Path(bundle))
         self._backend = open_backend(loaded, backend, threads)
         self._manifest, self._plain = loaded.manifest, plain
+        self._settings = Settings(embedder=None if embedder is None else Embedder(Path(embedder)))
 
     def close(self) -> None:
         self._backend.close()
@@ -48,7 +53,7 @@ class Tracker(_Loaded):
 
     @cached_property
     def _track(self) -> Track:
-        return Track(self._manifest, self._backend.bind(), self._plain)
+        return Track(self._manifest, self._backend.bind(), self._plain, self._settings)
 
     def init(self, frame: np.ndarray, box: Sequence[float]) -> Result:
         """Start afresh on the target in `box`: x, y, width, height, in zero-based pixels."""
@@ -64,7 +69,7 @@ class MultiTracker(_Loaded):
 
     @cached_property
     def _targets(self) -> Targets:
-        return Targets(self._manifest, self._backend, self._plain)
+        return Targets(self._manifest, self._backend, self._plain, self._settings)
 
     def add(self, frame: np.ndarray, box: Sequence[float]) -> int:
         """Start on another target, and return its id."""

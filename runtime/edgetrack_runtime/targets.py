@@ -9,6 +9,7 @@ from edgetrack_runtime.accuracy import overlaps
 from edgetrack_runtime.backends.base import Backend
 from edgetrack_runtime.inputs import checked_frame
 from edgetrack_runtime.manifest import Manifest
+from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.second_stage.verifier import Claim
 from edgetrack_runtime.track import Result, Track
 
@@ -19,8 +20,10 @@ _TWIN_OVERLAP = 0.3
 class Targets:
     """Tracks by id. An id is never used twice."""
 
-    def __init__(self, manifest: Manifest, backend: Backend, plain: bool = False) -> None:
-        self._manifest, self._backend, self._plain = manifest, backend, plain
+    def __init__(
+        self, manifest: Manifest, backend: Backend, plain: bool = False, settings: Settings | None = None
+    ) -> None:
+        self._manifest, self._backend, self._plain, self._settings = manifest, backend, plain, settings
         self._tracks: dict[int, Track] = {}
         # A removed target's buffers serve the next one.
         self._spare: list[Track] = []
@@ -32,7 +35,7 @@ class Targets:
         if len(self._tracks) == MAX_TARGETS:
             raise EdgetrackError(f"At most {MAX_TARGETS} targets can be tracked at once.")
         if not self._spare:
-            self._spare.append(Track(self._manifest, self._backend.bind(), self._plain))
+            self._spare.append(Track(self._manifest, self._backend.bind(), self._plain, self._settings))
         result = self._spare[-1].init(frame, box)
         target_id, self._next_id = self._next_id, self._next_id + 1
         for other_id, other in self._tracks.items():

@@ -52,10 +52,10 @@ def test_a_lost_box_stays_put_at_a_fixed_cost_and_the_target_is_found_far_away()
     assert results[-1].state == "tracking" and overlap(results[-1], later[-1][1]) > 0.6
 
 
-def test_another_object_is_not_taken_for_a_lost_target():
-    tracker, stranger = Tracker(), (OTHER_LOOK, (400, 300, 60, 70))
+def test_an_object_of_other_colours_is_not_taken_for_a_lost_target():
+    tracker, stranger = Tracker(), (OTHER_LOOK // 3, (400, 300, 60, 70))
     tracker.init(scene((LOOK, box := (100, 100, 60, 70)), stranger), box)
-    assert {tracker.update(scene(stranger)).state for _ in range(80)} <= {"uncertain", "lost"}
+    assert [tracker.update(scene(stranger)).state for _ in range(80)][5:] == ["lost"] * 75
 
 
 def test_candidates_are_distinct_and_their_looks_tell_objects_apart(stage):

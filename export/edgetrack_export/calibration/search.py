@@ -83,7 +83,7 @@ class StepSearch:
                         break
             to_beat_ms = best.outcome.time_ms * (1 - _MIN_SAVING)
             cheaper = [rival for rival in rivals if rival.passed and rival.outcome.time_ms < to_beat_ms]
-            cheaper.sort(key=lambda rival: rival.outcome.time_ms)
+            cheaper.sort(key=_preference)
             best = next((rival for rival in cheaper if self._has_time(runs=2) and self.confirm(rival)), best)
         return best
 
@@ -111,3 +111,8 @@ class StepSearch:
 
     def _run(self, variant: Variant, segments: list[Segment]) -> Outcome:
         return run_variant(variant, segments, lambda: self._on_segment(str(variant.steps)))
+
+
+def _preference(attempt: Attempt) -> float:
+    """Cheapest first, but giving up the full grid must itself save enough."""
+    return attempt.outcome.time_ms * (1 - _MIN_SAVING * attempt.variant.steps.keeps_full_grid)

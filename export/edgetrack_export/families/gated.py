@@ -23,9 +23,10 @@ from edgetrack_export.model import (
     hann_window,
 )
 from edgetrack_runtime.manifest import Crop, Decode, Layout
+from edgetrack_runtime.second_stage.embedder import CLIP_MEAN, CLIP_STD
 
 STRIDE_PX = 16
-CLIP = Normalisation(rgb=True, mean=(122.771, 116.746, 104.094), std=(68.501, 66.632, 70.323))
+CLIP = Normalisation(rgb=True, mean=CLIP_MEAN, std=CLIP_STD)
 
 
 @dataclass(frozen=True)

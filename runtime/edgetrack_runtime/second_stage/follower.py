@@ -15,13 +15,13 @@ from edgetrack_runtime.second_stage.verifier import Claim, Sighting, Verifier
 # A lesson needs one stage to be convinced on its own; two half-convinced ones are how drift begins.
 _LESSON_LIKENESS = 0.55
 _LESSON_PEAK = 0.8
-_LESSONS_PER_MEMORY = 3
+_LESSONS_PER_MEMORY = 2
+_DOUBTFUL_LIKENESS = 0.6
 # Most losses are a brief change of look, so the first stage's own trail is tried before the sweep.
 _TRAIL_FRAMES = 20
 _FRAMES_PER_TEMPLATE = 15
 _NEAR_SIZES = 1.5
-_NEAR_COLOUR_MATCH = 0.5
-_FAR_COLOUR_MATCH = 0.75
+_COLOUR_WEIGHT = 0.6
 
 
 class Follower:
@@ -59,7 +59,7 @@ class Follower:
         if lesson_due and is_convincing and self.confidence >= settings.sure:
             self._verifier.learn(sighting)
             self._frames_since_lesson, self._lessons = 0, self._lessons + 1
-            if self._lessons % _LESSONS_PER_MEMORY == 0 and self.confidence >= settings.found_far:
+            if self._lessons % _LESSONS_PER_MEMORY == 0 and sighting.likeness > _DOUBTFUL_LIKENESS:
                 self._sweep.remember(frame, sighting.target)
         return self._move_to(sighting, self._refresher.observe(frame, sighting) if settings.refresh else None)
 
@@ -75,24 +75,30 @@ class Follower:
         sighting = self._noted(self._verifier.judge(choice, place, claims), frame, place)
         seen = sighting.target
         self._trail = Target(*seen[:2], *home[2:])
+        self._lead, evidence = None, self.confidence
+        if not on_trail and evidence >= settings.lost:
+            evidence += _COLOUR_WEIGHT * (self._sweep.colour_match(frame, seen) - settings.colour_match)
         is_near = on_trail or math.dist(seen[:2], home[:2]) < _NEAR_SIZES * math.sqrt(
             home.width * home.height
         )
-        is_plausible = self.confidence >= settings.found_near and (
-            on_trail
-            or self._sweep.colour_match(frame, seen) > (_NEAR_COLOUR_MATCH if is_near else _FAR_COLOUR_MATCH)
-        )
-        if is_plausible and (is_near or (lead and self.confidence >= settings.found_far)):
-            self._lost_frames = 0
-            return self._move_to(sighting, "found")
-        self._lead = seen if is_plausible and lead is None else None
+        if evidence >= settings.found_near:
+            if is_near or (lead and evidence >= settings.found_far):
+                self._lost_frames = 0
+                return self._move_to(sighting, "found")
+            self._lead = None if lead else seen
         return Step(home, sighting.score, "lost")
 
     def _noted(self, sighting: Sighting, frame: np.ndarray, fallback: Target) -> Sighting:
         """Take its confidence, and keep its box inside the frame."""
-        self.confidence = sighting.confidence
         target = sighting.target if math.isfinite(sum(sighting.target)) else fallback
-        return sighting._replace(target=self._stage.rule.clip(target, frame.shape[1], frame.shape[0]))
+        target = self._stage.rule.clip(target, frame.shape[1], frame.shape[0])
+        self.confidence = sighting.confidence
+        if sighting.likeness < _DOUBTFUL_LIKENESS and self.confidence >= self._settings.lost:
+            # A target that has turned or bent keeps its colours; whatever hides it does not.
+            self.confidence *= (
+                min(self._sweep.colour_match(frame, target) / self._settings.colour_match, 1.0) ** 2
+            )
+        return sighting._replace(target=target)
 
     def _move_to(self, sighting: Sighting, event: str | None) -> Step:
         is_sure = self.confidence >= self._settings.sure

@@ -1,5 +1,6 @@
 """Template refresh: only for a verified target, and undone if it does harm."""
 
+from concurrent.futures import Future
 from typing import NamedTuple
 
 import cv2
@@ -7,6 +8,7 @@ import numpy as np
 
 from edgetrack_runtime.first_stage import FirstStage
 from edgetrack_runtime.manifest import TEMPLATE_CROP
+from edgetrack_runtime.second_stage.embedder import REFRESH_DISTANCE
 from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.second_stage.verifier import Sighting
 
@@ -23,6 +25,7 @@ _LIGHT_STEP = 1.4
 class _Template(NamedTuple):
     crop: np.ndarray
     look: np.ndarray
+    embedding: Future[np.ndarray] | None
 
 
 class Refresher:
@@ -33,7 +36,9 @@ class Refresher:
         self._crop = stage.template.inputs[TEMPLATE_CROP]
 
     def start(self, look: np.ndarray) -> None:
-        self._first = self._current = self._latest = _Template(self._crop.copy(), look)
+        self._first = self._current = self._latest = self._template(self._crop, look)
+        # A view that is waiting for the embedder.
+        self._waiting: _Template | None = None
         self._last_look, self._calm_checks = look, 0
         # The template before a refresh and its mean peak, until the next check has judged the new one.
         self._on_probation: tuple[_Template, float] | None = None
@@ -58,18 +63,37 @@ class Refresher:
             self._latest, self._calm_checks = probation[0], 0
             self._use(probation[0])
             return "rollback"
-        if self._calm_checks < _CALM_CHECKS or sighting.likeness < _CALM_LIKENESS:
-            return None
-        seen = _Template(self._stage.template_crop(frame, sighting.target).copy(), look)
-        limit = self._settings.refresh_distance
-        if self._current is not self._first and _fits(self._first, seen, limit / 2):
+        if self._calm_checks < _CALM_CHECKS:
+            self._waiting = None
+        elif sighting.likeness >= _CALM_LIKENESS:
+            seen = self._waiting or self._template(self._stage.template_crop(frame, sighting.target), look)
+            self._waiting = seen if seen.embedding and not seen.embedding.done() else None
+            return None if self._waiting else self._consider(seen, peak)
+        return None
+
+    def _consider(self, seen: _Template, peak: float) -> str | None:
+        if self._current is not self._first and self._fits(self._first, seen, strictness=2):
             self._use(self._first)
             return "rollback"
-        if _fits(self._current, seen, limit):
+        if self._fits(self._current, seen):
             return None
         self._on_probation, self._latest = (self._current, peak), seen
-        self._use(self._latest)
+        self._use(seen)
         return "refresh"
+
+    def _template(self, crop: np.ndarray, look: np.ndarray) -> _Template:
+        crop, embedder = crop.copy(), self._settings.embedder
+        return _Template(crop, look, embedder.embed(crop) if embedder else None)
+
+    def _fits(self, template: _Template, seen: _Template, strictness: float = 1) -> bool:
+        """Whether both the light and the look are still the template's."""
+        darker, brighter = sorted(cv2.mean(view.crop[0, 1])[0] + 8 for view in (template, seen))
+        if brighter > _LIGHT_STEP * darker:
+            return False
+        if template.embedding and seen.embedding:
+            gap = float(np.linalg.norm(template.embedding.result() - seen.embedding.result()))
+            return strictness * gap < REFRESH_DISTANCE
+        return strictness * _distance(template.look, seen.look) < self._settings.refresh_distance
 
     def distrust(self) -> None:
         """Call when the target is lost: whatever is found next has to prove itself afresh."""
@@ -93,9 +117,3 @@ class Refresher:
 
 def _distance(first: np.ndarray, second: np.ndarray) -> float:
     return 1 - float(first @ second)
-
-
-def _fits(template: _Template, seen: _Template, limit: float) -> bool:
-    """Whether both the look and the light are still the template's."""
-    darker, brighter = sorted(cv2.mean(view.crop[0, 1])[0] + 8 for view in (template, seen))
-    return _distance(template.look, seen.look) < limit and brighter < _LIGHT_STEP * darker

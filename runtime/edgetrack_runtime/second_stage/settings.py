@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from edgetrack_runtime.second_stage.embedder import Embedder
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -13,10 +15,12 @@ class Settings:
 
     # Confidence is the mean of the first stage's peak and the learner's likeness. These are the levels needed
     # to be anything but lost, to be found again nearby, to be tracking, and to be found far away.
-    lost: float = 0.3
+    lost: float = 0.35
     found_near: float = 0.45
     sure: float = 0.55
-    found_far: float = 0.7
+    found_far: float = 0.6
+    # What a target's own colours usually match. Below it, doubtful and swept sightings count for less.
+    colour_match: float = 0.88
     redetect: bool = True
 
     refine_boxes: bool = True
@@ -27,4 +31,6 @@ class Settings:
 
     refresh: bool = True
     # Cosine distance between the target's look and the template's.
-    refresh_distance: float = 0.3
+    refresh_distance: float = 0.22
+    # If given, it judges the look instead.
+    embedder: Embedder | None = None

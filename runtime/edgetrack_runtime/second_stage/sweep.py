@@ -62,9 +62,9 @@ class Sweep:
     def next_place(self, frame: np.ndarray) -> Target:
         home, self._turn = self._home, self._turn + 1
         # A target most often returns where it vanished.
-        if self._turn % 4 == 1:
+        if self._turn % 5 == 1:
             return home
-        if self._turn % 4 == 2:
+        if self._turn % 5 == 3:
             across, down = next(self._neighbours)
             reach = 2 * math.sqrt(home.width * home.height)
             return home._replace(x=home.x + across * reach, y=home.y + down * reach)

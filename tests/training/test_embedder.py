@@ -1,0 +1,63 @@
+"""Template refresh judged by a real ImageNet model, which also checks the stem's pretrained weights."""
+
+import threading
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from edgetrack import EdgetrackError
+from edgetrack.builtin import BUILTIN_BUNDLE
+from edgetrack.training.stem import load_pretrained
+from edgetrack_export.layers.mobilenet import MobileNetV3
+from edgetrack_runtime.backends import open_backend
+from edgetrack_runtime.bundle import read_bundle
+from edgetrack_runtime.first_stage import FirstStage
+from edgetrack_runtime.scene import moving_target
+from edgetrack_runtime.second_stage.embedder import Embedder
+from edgetrack_runtime.second_stage.refresh import Refresher
+from edgetrack_runtime.second_stage.settings import Settings
+from edgetrack_runtime.second_stage.verifier import Sighting
+
+
+@pytest.fixture(scope="module")
+def model_path(tmp_path_factory):
+    try:
+        load_pretrained(stem := MobileNetV3(8, excite_first=False))
+    except EdgetrackError as error:
+        pytest.skip(f"needs the model hub: {error}")
+    path = tmp_path_factory.mktemp("embedder") / "mobilenet.onnx"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        model = nn.Sequential(stem, nn.AdaptiveAvgPool2d(4), nn.Flatten()).eval()
+        torch.onnx.export(model, (torch.zeros(1, 3, 128, 128),), path, dynamo=False)
+    return path
+
+
+@pytest.mark.parametrize(("changes", "events"), [(False, set()), (True, {"refresh"})])
+def test_the_embedder_decides_from_off_the_frame_loop(model_path, monkeypatch, changes, events):
+    threads, embed = set(), Embedder._embed
+    monkeypatch.setattr(
+        Embedder, "_embed", lambda *call: threads.add(threading.current_thread()) or embed(*call)
+    )
+    bundle, (frame, box) = read_bundle(BUILTIN_BUNDLE), next(moving_target(1))
+    stage = FirstStage(bundle.manifest, open_backend(bundle).bind())
+    stage.start(frame, target := stage.rule.target(box))
+    refresher = Refresher(stage, Settings(embedder=(embedder := Embedder(model_path))))
+    # The light and the tracker's own features stay the same, so only the embedder can ask for a refresh.
+    refresher.start(look := np.ones(1, np.float32))
+    later = np.random.default_rng(0).permutation(frame) if changes else np.roll(frame, 1, axis=0)
+    seen = set()
+    for _ in range(7):
+        seen |= {refresher.observe(later, Sighting(target, 1, 1, 1, look[None])) for _ in range(30)}
+        embedder._worker.submit(int).result()
+    assert seen - {None} == events
+    assert threads and threading.current_thread() not in threads
+
+
+def test_a_model_of_another_kind_is_refused(tmp_path):
+    (path := tmp_path / "search.onnx").write_bytes(read_bundle(BUILTIN_BUNDLE).graphs["search"])
+    with pytest.raises(EdgetrackError, match="must take one float"):
+        Embedder(path)
