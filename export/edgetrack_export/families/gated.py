@@ -173,7 +173,7 @@ class GatedTracker(TrackerModel):
         return list(range(self.crop.search_px - 2 * STRIDE_PX, self.crop.template_px, -2 * STRIDE_PX))
 
 
-_ORIGINS = {"nano": Origin("Apache-2.0", "built in", True), "base": Origin("Apache-2.0", "train your own")}
+_ORIGINS = {"nano": Origin("Research only", "built in", True), "base": Origin("Apache-2.0", "train your own")}
 FAMILIES = [
     Family(f"edgetrack-{name}", partial(GatedTracker, preset), origin=_ORIGINS[name], group="edgetrack")
     for name, preset in PRESETS.items()
