@@ -78,6 +78,9 @@ class VideoFile(Source):
             raise EdgetrackError(f"{path} cannot be read as a video: it is damaged, or of an unknown format.")
         # Phones store a turn beside the picture, and not every OpenCV applies it unasked.
         self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+        # OpenCV 4.6, which Pi OS has, makes a quarter turn the wrong way.
+        is_quarter_turn = self._capture.get(cv2.CAP_PROP_ORIENTATION_META) % 180 == 90
+        self._is_upside_down = is_quarter_turn and cv2.__version__.startswith("4.6.")
         self.fps = frame_rate(self._capture)
         self.frame_count = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0) or None
 
@@ -88,6 +91,8 @@ class VideoFile(Source):
             found, image = self._capture.read()
             if not found:
                 break
+            if self._is_upside_down:
+                image = cv2.rotate(image, cv2.ROTATE_180)
             read_s = perf_counter()
             yield Frame(image, index, read_s, read_s - started_s)
             index += 1
