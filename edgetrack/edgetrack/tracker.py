@@ -11,7 +11,6 @@ import numpy as np
 from edgetrack.builtin import BUILTIN_BUNDLE
 from edgetrack_runtime.backends import open_backend
 from edgetrack_runtime.bundle import read_bundle
-from edgetrack_runtime.second_stage.embedder import Embedder
 from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.targets import Targets
 from edgetrack_runtime.track import Result, Track
@@ -36,7 +35,7 @@ class _Loaded:
         loaded = read_bundle(BUILTIN_BUNDLE if bundle is None else Path(bundle))
         self._backend = open_backend(loaded, backend, threads)
         self._manifest, self._plain = loaded.manifest, plain
-        self._settings = Settings(embedder=None if embedder is None else Embedder(Path(embedder)))
+        self._settings = Settings.with_embedder(embedder)
 
     def close(self) -> None:
         self._backend.close()

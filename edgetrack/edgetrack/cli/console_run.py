@@ -23,6 +23,7 @@ from edgetrack_runtime.geometry import Box
 from edgetrack_runtime.loop import Sink, Steer, stopping_on_signals, track_frames
 from edgetrack_runtime.overlay import VideoSaver
 from edgetrack_runtime.records import HealthLog, Recorder, describe_run, printable
+from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.sources.ahead import ReadAhead
 from edgetrack_runtime.sources.base import Frame, Source
 from edgetrack_runtime.sources.cameras import Mode, open_camera
@@ -49,6 +50,7 @@ class RunOptions:
     backend: str | None
     size_px: tuple[int, int] | None = None
     fps: float | None = None
+    embedder: Path | None = None
 
 
 def run_on_console(options: RunOptions) -> None:
@@ -65,7 +67,7 @@ def run_on_console(options: RunOptions) -> None:
         stack.callback(backend.close)
         source = stack.enter_context(_open_source(options))
         stop = stack.enter_context(stopping_on_signals(source))
-        targets = Targets(bundle.manifest, backend, options.plain)
+        targets = Targets(bundle.manifest, backend, options.plain, Settings.with_embedder(options.embedder))
         recorder = Recorder(bundle.manifest, board.cache_bytes, meter)
         view, steer = (
             _open_preview(stack, options.listen, source, targets, stop) if options.listen else (None, None)

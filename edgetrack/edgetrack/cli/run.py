@@ -1,5 +1,6 @@
 """`edgetrack run`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -45,6 +46,9 @@ def run(
     threads: Threads = None,
     plain: Plain = False,
     backend: BackendName = None,
+    embedder: Annotated[
+        Path | None, typer.Option(metavar="FILE.onnx", help="An image model that judges template refresh.")
+    ] = None,
 ) -> None:
     """Track targets in a camera, a stream or a file."""
     if (camera is None) == (video is None):
@@ -74,6 +78,7 @@ def run(
         backend=backend,
         size_px=size_px,
         fps=fps,
+        embedder=embedder,
     )
     run_on_console(options)
 

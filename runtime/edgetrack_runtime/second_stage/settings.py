@@ -1,6 +1,8 @@
 """The second stage's switches and constants, the same for every model."""
 
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 
 from edgetrack_runtime.second_stage.embedder import Embedder
 
@@ -34,3 +36,7 @@ class Settings:
     refresh_distance: float = 0.22
     # If given, it judges the look instead.
     embedder: Embedder | None = None
+
+    @classmethod
+    def with_embedder(cls, path: str | PathLike[str] | None) -> "Settings":
+        return cls(embedder=None if path is None else Embedder(Path(path)))
