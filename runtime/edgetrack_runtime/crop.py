@@ -1,5 +1,7 @@
 """Cutting a network input from a frame."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -7,8 +9,8 @@ from edgetrack_runtime.geometry import Region
 
 Colour = tuple[int, ...]
 
-# A square that overhangs the frame is padded only up to this many crop sides; beyond, a warp is cheaper.
-_MAX_PADDED_SIDES = 3
+# A square is copied out of the frame only up to this many crop sides; beyond, sampling in place is cheaper.
+_MAX_COPIED_SIDES = 3
 
 
 class Cropper:
@@ -20,33 +22,39 @@ class Cropper:
         self.planes = graph_input[0]
         self._planes = list(self.planes)
         self._pixels = np.empty((size_px, size_px, 3), np.uint8)
-        self._padded = np.empty(self._pixels.size * _MAX_PADDED_SIDES**2, np.uint8)
+        self._scratch = np.empty(self._pixels.size * _MAX_COPIED_SIDES**2, np.uint8)
         self._matrix = np.zeros((2, 3))
 
     def cut(self, frame: np.ndarray, region: Region, fill: Colour) -> None:
+        left, top, side = region.square or self._bounds(region)
+        inside = frame[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
         # Resizing gives the published trackers' pixels bit for bit; a warp is within a grey level.
-        if region.square is None or (square := self._square(frame, *region.square, fill)) is None:
-            self._warp(frame, region, fill)
+        if region.square and inside.shape[:2] == (side, side):
+            cv2.resize(inside, self._size, self._pixels)
+        elif not inside.size or side > _MAX_COPIED_SIDES * self._size[0]:
+            self._warp(frame, region.left, region.top, region.step, fill)
+        elif region.square:
+            cv2.resize(self._padded(inside, left, top, side, fill), self._size, self._pixels)
         else:
-            cv2.resize(square, self._size, self._pixels)
+            # Copying whole rows first halves the time: a warp's scattered reads each wait for DDR.
+            square = self._padded(inside, left, top, side, fill)
+            self._warp(square, region.left - left, region.top - top, region.step, fill)
         # Splitting bytes here moves a quarter of what transposing floats in the graph would.
         cv2.split(self._pixels, self._planes)
 
-    def _square(self, frame: np.ndarray, left: int, top: int, side: int, fill: Colour) -> np.ndarray | None:
-        inside = frame[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
-        height, width = inside.shape[:2]
-        if height == width == side:
-            return inside
-        if not inside.size or side > _MAX_PADDED_SIDES * self._size[0]:
-            return None
-        above, before = max(-top, 0), max(-left, 0)
-        borders = above, side - height - above, before, side - width - before
-        padded = self._padded[: side * side * 3].reshape(side, side, 3)
-        return cv2.copyMakeBorder(inside, *borders, cv2.BORDER_CONSTANT, padded, fill)
+    def _bounds(self, region: Region) -> tuple[int, int, int]:
+        """Left, top and side of the whole pixels that a region's samples read."""
+        return math.floor(region.left), math.floor(region.top), math.ceil(region.step * self._size[0]) + 3
 
-    def _warp(self, frame: np.ndarray, region: Region, fill: Colour) -> None:
+    def _padded(self, inside: np.ndarray, left: int, top: int, side: int, fill: Colour) -> np.ndarray:
+        above, before = max(-top, 0), max(-left, 0)
+        borders = above, side - inside.shape[0] - above, before, side - inside.shape[1] - before
+        square = self._scratch[: side * side * 3].reshape(side, side, 3)
+        return cv2.copyMakeBorder(inside, *borders, cv2.BORDER_CONSTANT, square, fill)
+
+    def _warp(self, image: np.ndarray, left: float, top: float, step: float, fill: Colour) -> None:
         matrix = self._matrix
-        matrix[0, 2], matrix[1, 2] = region.left, region.top
-        matrix[0, 0] = matrix[1, 1] = region.step
+        matrix[0, 2], matrix[1, 2] = left, top
+        matrix[0, 0] = matrix[1, 1] = step
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(frame, matrix, self._size, self._pixels, flags, cv2.BORDER_CONSTANT, fill)
+        cv2.warpAffine(image, matrix, self._size, self._pixels, flags, cv2.BORDER_CONSTANT, fill)

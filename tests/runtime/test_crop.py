@@ -26,7 +26,11 @@ def cut(region):
 def test_a_crop_is_the_padded_square_resized(rule, target):
     region = rule.search_region(target, 64)
     if region.square is None:
-        assert cut(region).shape == (64, 64, 3)
+        matrix = np.array([[region.step, 0, region.left], [0, region.step, region.top]])
+        expected = cv2.warpAffine(
+            FRAME, matrix, (64, 64), None, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, 0, FILL
+        )
+        assert np.abs(cut(region) - expected).max() <= 1
         assert np.allclose([region.left, region.top], np.array(target[:2]) - 31.5 * region.step)
         return
     left, top, side = region.square
