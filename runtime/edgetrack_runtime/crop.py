@@ -28,17 +28,17 @@ class Cropper:
     def cut(self, frame: np.ndarray, region: Region, fill: Colour) -> None:
         left, top, side = region.square or self._bounds(region)
         inside = frame[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
+        image = frame
+        if inside.size and side <= _MAX_COPIED_SIDES * self._size[0]:
+            # Copying whole rows first is quicker than sampling in place, where each read waits for DDR.
+            image = inside = self._padded(inside, left, top, side, fill)
+        else:
+            left = top = 0
         # Resizing gives the published trackers' pixels bit for bit; a warp is within a grey level.
         if region.square and inside.shape[:2] == (side, side):
             cv2.resize(inside, self._size, self._pixels)
-        elif not inside.size or side > _MAX_COPIED_SIDES * self._size[0]:
-            self._warp(frame, region.left, region.top, region.step, fill)
-        elif region.square:
-            cv2.resize(self._padded(inside, left, top, side, fill), self._size, self._pixels)
         else:
-            # Copying whole rows first halves the time: a warp's scattered reads each wait for DDR.
-            square = self._padded(inside, left, top, side, fill)
-            self._warp(square, region.left - left, region.top - top, region.step, fill)
+            self._warp(image, region.left - left, region.top - top, region.step, fill)
         # Splitting bytes here moves a quarter of what transposing floats in the graph would.
         cv2.split(self._pixels, self._planes)
 

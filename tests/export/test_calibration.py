@@ -9,7 +9,7 @@ from edgetrack import EdgetrackError, Tracker
 from edgetrack.builtin import BUILTIN_CHECKPOINT
 from edgetrack.datasets.sequences import find_sequences
 from edgetrack.demo import write_sequence
-from edgetrack_export.calibration import pipeline, search
+from edgetrack_export.calibration import pipeline, search, variants
 from edgetrack_export.calibration.variants import Steps
 from edgetrack_export.families import load_model
 from edgetrack_export.pipeline import export_model
@@ -44,8 +44,16 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(pipeline, "_GENERATED_SEGMENTS", 2)
 
 
+@pytest.fixture
+def no_second_look(monkeypatch):
+    monkeypatch.setattr(variants, "_RETRY_SCORE_SHARE", 0.0)
+    monkeypatch.setattr(variants, "_RETRY_REACH_SHARE", 100.0)
+
+
 @pytest.mark.parametrize("labelled", [True, False])
-def test_the_guard_turns_down_a_harmful_step(exact, clips, small_parts, monkeypatch, labelled):
+def test_the_guard_turns_down_a_harmful_step(
+    exact, clips, small_parts, no_second_look, monkeypatch, labelled
+):
     monkeypatch.setattr(MODEL, "smaller_search_sizes_px", lambda: [32])
     monkeypatch.setattr(search, "_TOKEN_SHARES", ())
     clips = clips if labelled else [dataclasses.replace(clip, boxes=None) for clip in clips]
@@ -72,7 +80,7 @@ def test_too_little_footage_gives_the_exact_graph(exact, clips):
     assert manifest.searches == exact.bundle.manifest.searches
 
 
-def test_a_hand_set_step_is_held_to_a_given_limit(exact, clips):
+def test_a_hand_set_step_is_held_to_a_given_limit(exact, clips, no_second_look):
     with pytest.raises(EdgetrackError, match=r"32 px loses \d+"):
         pipeline.calibrate(MODEL, exact, clips, Steps(search_px=32), max_drop=1)
 

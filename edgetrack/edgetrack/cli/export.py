@@ -75,8 +75,8 @@ def export(
     from edgetrack_export.tensorrt_check import check_for_tensorrt
 
     found, network = load_model(checkpoint, family, model)
-    by_hand = Steps(search_size, False, tokens, prune_threshold, precision.value if precision else None)
-    by_hand = calibration.checked_steps(network, found.name, by_hand)
+    by_hand = Steps(search_size, tokens, prune_threshold, precision.value if precision else None)
+    calibration.check_steps(network, found.name, by_hand)
     display.err.print(f"Loaded {checkpoint} as {found.name}")
     result = export_model(network, found.name, board, display.err.print)
     if clips or by_hand.is_lossy:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Literal
 
 import msgspec
@@ -44,8 +43,8 @@ _RUNS_PLANNED = 8
 Progress = Callable[[str, float], None]
 
 
-def checked_steps(model: TrackerModel, family: str, steps: Steps) -> Steps:
-    """Refuse hand-set steps that this model cannot take. A smaller grid keeps the full one behind it."""
+def check_steps(model: TrackerModel, family: str, steps: Steps) -> None:
+    """Refuse hand-set steps that this model cannot take."""
     sizes_px = [model.crop.search_px, *model.smaller_search_sizes_px()]
     if steps.search_px not in (None, *sizes_px):
         raise EdgetrackError(
@@ -59,7 +58,6 @@ def checked_steps(model: TrackerModel, family: str, steps: Steps) -> Steps:
             raise EdgetrackError(f"--tokens must be from 1 to {count}, not {steps.tokens}.")
     if steps.prune_threshold is not None and not 0 < steps.prune_threshold < 1:
         raise EdgetrackError(f"--prune-threshold must lie between 0 and 1, not {steps.prune_threshold}.")
-    return replace(steps, keeps_full_grid=steps.search_px not in (None, sizes_px[0]))
 
 
 def calibrate(

@@ -12,7 +12,7 @@ from edgetrack_export.calibration.pruning import can_prune
 from edgetrack_export.calibration.variants import Steps, Variant, VariantBuilder
 
 # A step must save at least this share of the time to be worth any risk.
-_MIN_SAVING = 0.03
+_MIN_SAVING = 0.1
 _TOKEN_SHARES = (0.7, 0.5, 0.35)
 
 
@@ -83,17 +83,13 @@ class StepSearch:
                         break
             to_beat_ms = best.outcome.time_ms * (1 - _MIN_SAVING)
             cheaper = [rival for rival in rivals if rival.passed and rival.outcome.time_ms < to_beat_ms]
-            cheaper.sort(key=_preference)
+            cheaper.sort(key=lambda rival: rival.outcome.time_ms)
             best = next((rival for rival in cheaper if self._has_time(runs=2) and self.confirm(rival)), best)
         return best
 
     def _grids(self, base: Variant, by_hand: Steps) -> Iterator[list[Steps]]:
         if by_hand.search_px is None:
-            sizes_px = base.model.smaller_search_sizes_px()
-            for keeps_full_grid in (True, False):
-                yield [
-                    replace(base.steps, search_px=size, keeps_full_grid=keeps_full_grid) for size in sizes_px
-                ]
+            yield [replace(base.steps, search_px=size_px) for size_px in base.model.smaller_search_sizes_px()]
 
     def _budgets(self, base: Variant, by_hand: Steps) -> Iterator[list[Steps]]:
         if not by_hand.prunes and can_prune(base.model):
@@ -111,8 +107,3 @@ class StepSearch:
 
     def _run(self, variant: Variant, segments: list[Segment]) -> Outcome:
         return run_variant(variant, segments, lambda: self._on_segment(str(variant.steps)))
-
-
-def _preference(attempt: Attempt) -> float:
-    """Cheapest first, but giving up the full grid must itself save enough."""
-    return attempt.outcome.time_ms * (1 - _MIN_SAVING * attempt.variant.steps.keeps_full_grid)

@@ -34,8 +34,6 @@ class Steps:
     """None leaves a step out."""
 
     search_px: int | None = None
-    # Whether the bundle keeps the full grid, for a second look at a fast or weak target.
-    keeps_full_grid: bool = False
     tokens: int | None = None
     prune_threshold: float | None = None
     precision: Precision | None = None
@@ -50,7 +48,7 @@ class Steps:
 
     def __str__(self) -> str:
         parts = [
-            self.search_px and f"{self.search_px} px{' + full' if self.keeps_full_grid else ''}",
+            self.search_px and f"{self.search_px} px",
             self.tokens and f"{self.tokens} tokens",
             self.prune_threshold and f"gate {self.prune_threshold:g}",
             self.precision not in (None, "fp32") and str(self.precision).upper(),
@@ -85,7 +83,8 @@ class VariantBuilder:
         if steps.prunes:
             samples = [sample.cut(search_px) for sample in self._samples]
             model = pruning.pruned(self._gated, samples, steps.tokens, steps.prune_threshold)
-        sizes_px = [search_px, full_px] if steps.keeps_full_grid else [search_px]
+        # The full grid always stays: calibration footage cannot show that no later target will be faster.
+        sizes_px = sorted({search_px, full_px})
         graphs = build_graphs(model, sizes_px)
         fp32_graphs, reduced_macs = serialise(graphs), {}
         if steps.precision in ("fp16", "int8"):
@@ -98,7 +97,7 @@ class VariantBuilder:
             describe(model, exact.family, exact.board, graphs, sizes_px),
             precision=steps.precision or "fp32",
             thresholds=exact.thresholds,
-            retry=retry if steps.keeps_full_grid else None,
+            retry=retry if search_px < full_px else None,
         )
         final = serialise(graphs) if reduced_macs else fp32_graphs
         return Variant(steps, model, manifest, final, fp32_graphs, reduced_macs)
