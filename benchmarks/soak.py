@@ -31,22 +31,21 @@ from edgetrack_runtime.sources.live import Device, LiveSource, Shot
 from harness import print_table
 
 TOY_BUNDLE = Path(__file__).parents[1] / "tests" / "fixtures" / "v1" / "toy.etb"
-_CYCLE_FRAMES = 500
-_HIDDEN = range(440, 470)
+_CYCLE_FRAMES = 1000
+_HIDDEN = range(940, 970)
 _RECONNECTS = 100
 
 
 def scene() -> list[np.ndarray]:
-    """An object that circles, changes its look and changes back, and hides once a lap."""
+    """An object that circles while the light rises and falls, and hides once a lap."""
     rng = np.random.default_rng(0)
-    background, first_look, other_look = backdrop(rng, 160, 120), sprite(rng), sprite(rng)
+    background, look = backdrop(rng, 160, 120), sprite(rng)
     images = [background.copy() for _ in range(_CYCLE_FRAMES)]
     for index, image in enumerate(images):
         turn = 2 * np.pi * index / _CYCLE_FRAMES
-        change = 0.7 * np.sin(np.pi * min(index / 400, 1)) ** 2
         if index not in _HIDDEN:
-            look = cv2.addWeighted(first_look, 1 - change, other_look, change, 0)
             paste(image, look, (64 + 30 * np.sin(turn), 64 - 20 * np.cos(turn), 32, 32))
+        cv2.convertScaleAbs(image, image, 0.6 + 0.4 * np.sin(turn / 2) ** 2)
     return images
 
 
