@@ -11,8 +11,8 @@ from edgetrack_export.calibration.judge import Outcome, run_variant, standard_er
 from edgetrack_export.calibration.pruning import can_prune
 from edgetrack_export.calibration.variants import Steps, Variant, VariantBuilder
 
-# A step must save at least this share of the time to be worth any risk.
-_MIN_SAVING = 0.1
+# Short segments cannot show a rare loss of the target, so a step must save this much to be worth that risk.
+_MIN_SAVING = 0.2
 _TOKEN_SHARES = (0.7, 0.5, 0.35)
 
 
