@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 import pytest
@@ -6,6 +7,9 @@ from hypothesis import settings
 from edgetrack.demo import write_sequence
 from edgetrack_runtime.scene import moving_target
 from support import RELEASED, SHARED
+
+# The models are too small to gain from threads, and spinning ones crawl on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -1,5 +1,6 @@
 """`edgetrack export`."""
 
+import os
 import shlex
 from enum import Enum
 from pathlib import Path
@@ -68,6 +69,8 @@ def export(
     if calibrate and not clips:
         raise EdgetrackError(f"{calibrate} holds no videos, image folders or labelled sequences.")
 
+    # PyTorch's threads would spin while they wait, which is ruinous when another program holds a core.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from edgetrack_export.calibration import pipeline as calibration
     from edgetrack_export.calibration.variants import Steps
     from edgetrack_export.families import load_model
