@@ -13,6 +13,7 @@ import numpy as np
 
 from edgetrack_export.proposals import propose_target
 from edgetrack_profiles.errors import EdgetrackError
+from edgetrack_runtime.accuracy import overlaps
 from edgetrack_runtime.geometry import context_extent
 from edgetrack_runtime.scene import moving_target
 from edgetrack_runtime.sources.files import read_image
@@ -24,6 +25,7 @@ _MAX_FRAME_WIDTH_PX = 1920
 _REACH = 1.5
 _MAX_EXTENT_PX = 400
 _MIN_TRACKED_SHARE = 0.8
+_MIN_REPEAT_OVERLAP = 0.65
 
 
 class Clip(Protocol):
@@ -83,13 +85,18 @@ def generated_segments(count: int) -> list[Segment]:
 
 
 def own_track(frames: list[np.ndarray], track: Track) -> np.ndarray | None:
-    """A tracker's boxes for a target of its own choosing; None if it finds none, or cannot hold it."""
+    """A tracker's boxes for a target of its own choosing; None if it finds none, or cannot repeat it."""
     box = propose_target(frames[0], frames[2]) if len(frames) > 2 else None
     if box is None:
         return None
     results = [track.init(frames[0], box), *map(track.update, frames[1:])]
     held = np.mean([result.state == "tracking" for result in results]) >= _MIN_TRACKED_SHARE
-    return np.array([result.box for result in results]) if held else None
+    boxes = np.array([result.box for result in results])
+    # A real object is tracked the same way twice; a patch of texture is not, and would prove nothing.
+    left, top, width, height = box
+    track.init(frames[0], (left + 0.04 * width, top - 0.04 * height, width, height))
+    again = np.array([track.update(frame).box for frame in frames[2::2]])
+    return boxes if held and overlaps(again, boxes[2::2]).min() >= _MIN_REPEAT_OVERLAP else None
 
 
 def _length(clip: Clip) -> int:
