@@ -23,7 +23,7 @@ PARTS = {
     "`--plain`": {"plain": True},
     "default": {},
     **{f"learner `{name}`": {"learner": name} for name in LEARNERS if name != Settings().learner},
-    **{name: {"learner": "ridge-closed-form", **change} for name, change in ABLATIONS.items()},
+    **ABLATIONS,
 }
 RIGHT_OVERLAP = 0.5
 HOUR_FRAMES = 108_000

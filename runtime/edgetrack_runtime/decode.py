@@ -16,6 +16,8 @@ class Choice(NamedTuple):
     cell: int
     score: float
     target: Target
+    # Width and height as the network gave them, before any smoothing.
+    size_px: tuple[float, float]
 
 
 class Decoder:
@@ -44,7 +46,7 @@ class Decoder:
             box = self.boxes[:, cell]
         else:
             cell, box = int(self.chosen_cell[0]), self.boxes[:, 0]
-        return Choice(cell, float(self.scores[cell]), self.moved(previous, scale, cell, box))
+        return self.candidate(previous, scale, cell, box)
 
     def windowed(self, scores: np.ndarray, cells: np.ndarray | slice = _ALL) -> np.ndarray:
         """Scores adjusted to favour small movements."""
@@ -52,16 +54,17 @@ class Decoder:
             return scores * self._window[cells]
         return scores + self._window_bonus[cells]
 
-    def moved(self, previous: Target, scale: float, cell: int, box: np.ndarray) -> Target:
+    def candidate(self, previous: Target, scale: float, cell: int, box: np.ndarray) -> Choice:
         x, y, width, height = box.tolist()
-        size_rate = self._decode.size_rate
-        rate = 1.0 if size_rate is None else size_rate * float(self.penalised[cell])
-        return Target(
+        width, height, size_rate = width * scale, height * scale, self._decode.size_rate
+        rate = 1.0 if size_rate is None else size_rate * self.penalised.item(cell)
+        target = Target(
             previous.x + x * scale,
             previous.y + y * scale,
-            previous.width + rate * (width * scale - previous.width),
-            previous.height + rate * (height * scale - previous.height),
+            previous.width + rate * (width - previous.width),
+            previous.height + rate * (height - previous.height),
         )
+        return Choice(cell, self.scores.item(cell), target, (width, height))
 
     def _penalty(self, width_px: float, height_px: float) -> np.ndarray:
         """Falls from one as a candidate's size or shape departs from the previous box's."""

@@ -13,6 +13,7 @@ from edgetrack_runtime.crop import Colour, Cropper
 from edgetrack_runtime.decode import Choice, Decoder
 from edgetrack_runtime.geometry import Region, Target, crop_rule
 from edgetrack_runtime.manifest import (
+    IS_FIRST,
     PRIOR,
     RECENT_CROP,
     SEARCH_CROP,
@@ -77,17 +78,19 @@ class FirstStage:
         self._usual_score = self.manifest.thresholds.present_score
         if self.rule.fills_with_mean:
             self._fill = tuple(int(channel) for channel in cv2.mean(frame)[:3])
-        inputs = self.cut_template(frame, target)
+        inputs = self.cut_template(frame, target, is_first=True)
         if RECENT_CROP in self.template.inputs:
             inputs[RECENT_CROP] = inputs[TEMPLATE_CROP]
         self.set_template(inputs)
 
-    def cut_template(self, frame: np.ndarray, target: Target) -> TemplateInputs:
+    def cut_template(self, frame: np.ndarray, target: Target, is_first: bool = False) -> TemplateInputs:
         region = self.rule.template_region(target)
         self._template_cropper.cut(self._visible(frame), region, self._fill)
         inputs = {TEMPLATE_CROP: self._template_crop.copy()}
         if TEMPLATE_SIZE in self.template.inputs:
             inputs[TEMPLATE_SIZE] = np.array([target[2:]], np.float32) / np.float32(region.scale)
+        if IS_FIRST in self.template.inputs:
+            inputs[IS_FIRST] = np.array([[is_first]], np.float32)
         return inputs
 
     def set_template(self, inputs: TemplateInputs) -> None:

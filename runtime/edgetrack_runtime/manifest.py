@@ -7,13 +7,14 @@ from msgspec import Meta, Struct
 from edgetrack_profiles.board import Board
 from edgetrack_profiles.calibration import Calibration
 
-# Version 2 added `TEMPLATE_SIZE`. Bundles without it are still written as 1, which any release runs.
-FORMAT_VERSION = 2
+# Version 2 added `TEMPLATE_SIZE`, and 3 `IS_FIRST`. A bundle is written in the lowest version that holds it.
+FORMAT_VERSION = 3
 
 # Graph and tensor names that export and the runtime agree on.
 TEMPLATE_GRAPH = "template"
 TEMPLATE_CROP = "template_crop"
 TEMPLATE_SIZE = "template_size"
+IS_FIRST = "is_first"
 RECENT_CROP = "recent_crop"
 SEARCH_CROP = "search_crop"
 PRIOR = "prior"

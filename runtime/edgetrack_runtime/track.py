@@ -43,7 +43,7 @@ class Track:
     @property
     def claim(self) -> Claim | None:
         """None while the target is lost, and in the plain loop."""
-        return self._follower.claim(self._target) if self._follower and self._target else None
+        return self._follower.claim if self._follower and self._target else None
 
     def init(self, frame: np.ndarray, box: Sequence[float]) -> Result:
         """Start afresh on the target in `box`."""
@@ -67,7 +67,7 @@ class Track:
             raise EdgetrackError("Call init(frame, box) before update(frame).")
         frame = checked_frame(frame)
         stage.work = Work()
-        step = follower.step(frame, self._target, claims) if follower else stage.step(frame, self._target)
+        step = follower.step(frame, claims) if follower else stage.step(frame, self._target)
         self._target, box = step.target, stage.rule.box(step.target)
         if self._recent:
             self._recent.observe(frame, step)

@@ -35,7 +35,7 @@ def test_a_changed_graph_fails_its_checksum(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("change", "message"), [({"format_version": 3}, "Upgrade edgetrack"), ({"searches": []}, "searches")]
+    ("change", "message"), [({"format_version": 99}, "Upgrade edgetrack"), ({"searches": []}, "searches")]
 )
 def test_an_unusable_manifest_is_named(tmp_path, change, message):
     with pytest.raises(EdgetrackError, match=message):

@@ -12,6 +12,7 @@ from edgetrack_runtime.bundle import read_bundle
 from edgetrack_runtime.first_stage import FirstStage
 from edgetrack_runtime.scene import backdrop, moving_target, paste, sprite
 from edgetrack_runtime.second_stage.candidates import CandidateReader
+from edgetrack_runtime.second_stage.judge import Judge
 from edgetrack_runtime.second_stage.refresh import Refresher
 from edgetrack_runtime.second_stage.settings import Settings
 from edgetrack_runtime.second_stage.verifier import Sighting
@@ -59,6 +60,26 @@ def test_an_object_of_other_colours_is_not_taken_for_a_lost_target():
     assert [tracker.update(scene(stranger)).state for _ in range(80)][5:] == ["lost"] * 75
 
 
+def test_a_hidden_target_is_lost_at_once_and_found_as_it_returns():
+    tracker, box = Tracker(), (280, 200, 60, 70)
+    tracker.init(scene((LOOK, box)), box)
+    frames = [scene((LOOK, box))] * 10 + [scene()] * 12 + [scene((LOOK, box))] * 3
+    results = [tracker.update(frame) for frame in frames]
+    assert {(result.state, result.box) for result in results[10:22]} == {("lost", results[9].box)}
+    assert results[-1].state == "tracking" and overlap(results[-1], box) > 0.7
+
+
+@pytest.mark.parametrize(("first_left", "left", "learns"), [(200, 200, True), (200, 0, False), (0, 0, True)])
+def test_nothing_is_learnt_from_a_target_that_has_reached_the_edge(stage, first_left, left, learns):
+    first, frame = (scene((LOOK, (x, 100, 60, 70))) for x in (first_left, left))
+    start, target = (stage.rule.target((x, 100, 60, 70)) for x in (first_left, left))
+    stage.start(first, start)
+    judge = Judge(stage, Settings())
+    judge.start(first, start, stage.locate(first, start))
+    sighting = judge.locate(frame, target, (), thorough=True)
+    assert sighting.confidence > Settings().sure and judge.learn(frame, sighting) == learns
+
+
 def test_candidates_are_distinct_and_their_looks_tell_objects_apart(stage):
     box, twin, stranger = (290, 200, 50, 50), (350, 200, 50, 50), (230, 200, 50, 50)
     frame = scene((LOOK, box), (LOOK, twin), (OTHER_LOOK, stranger))
@@ -81,7 +102,7 @@ def test_a_slow_change_of_look_is_followed_and_refreshes_the_template():
 
 
 def observe(refresher, target, checks, look, peak=0.8, likeness=0.9):
-    sighting = Sighting(target, 0.5, peak, likeness, 0.8, np.eye(2, dtype=np.float32)[[look]])
+    sighting = Sighting(target, target[2:], 0.5, peak, likeness, 0.8, np.eye(2, dtype=np.float32)[[look]])
     frame = scene((OTHER_LOOK, (100, 100, 60, 70)))
     return [event for _ in range(30 * checks) if (event := refresher.observe(frame, sighting, target))]
 

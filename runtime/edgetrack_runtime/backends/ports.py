@@ -7,6 +7,7 @@ import numpy as np
 
 from edgetrack_profiles.errors import EdgetrackError
 from edgetrack_runtime.manifest import (
+    IS_FIRST,
     PRIOR,
     RECENT_CROP,
     SEARCH_CROP,
@@ -18,6 +19,7 @@ from edgetrack_runtime.manifest import (
 )
 
 MAX_PORT_BYTES = 256 << 20
+_TEMPLATE_NUMBERS = {TEMPLATE_SIZE: ("f", (1, 2)), IS_FIRST: ("f", (1, 1))}
 
 
 class Port(NamedTuple):
@@ -45,7 +47,7 @@ def check_ports(manifest: Manifest, ports: dict[str, list[Port]]) -> None:
     inputs = {port.name: port for port in template if port.is_input}
     recent = [RECENT_CROP] if manifest.decode.recent_interval_frames else []
     for name in (TEMPLATE_CROP, *recent, *inputs):
-        kind, shape = ("f", (1, 2)) if name == TEMPLATE_SIZE else ("u", (1, 3, side_px, side_px))
+        kind, shape = _TEMPLATE_NUMBERS.get(name, ("u", (1, 3, side_px, side_px)))
         _require(TEMPLATE_GRAPH, inputs, name, kind, shape)
     state = {port.name: port for port in template if not port.is_input}
     for search in manifest.searches:

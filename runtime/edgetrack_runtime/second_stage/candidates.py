@@ -10,6 +10,8 @@ MAX_CANDIDATES = 8
 NMS_OVERLAP = 0.2
 # Suppression looks no further down the ranking than this.
 _SHORTLIST = 48
+_FALLING = [float(rank) for rank in range(_SHORTLIST, 0, -1)]
+_TO_CORNER = (np.eye(4) - np.eye(4, k=-2) / 2).astype(np.float32)
 _BIN_CENTRES = (-1 / 3, 0, 1 / 3)
 # Bilinear weights are looked up, at this many steps a cell.
 _STEPS_PER_CELL = 32
@@ -42,21 +44,19 @@ class CandidateReader:
         decoder = self._decoder
         merits = decoder.scores.copy()
         merits[best_cell] = 2
-        cells = np.argsort(-merits)[:_SHORTLIST]
+        cells = (-merits).argsort()[:_SHORTLIST]
         if decoder.chosen_cell is None:
             boxes = decoder.boxes.T[cells]
         else:  # the graph gave one box; the others sit on their cells, at its size
             boxes = self._cell_boxes[cells % len(self._cell_boxes)]
             boxes[:, 2:], boxes[0] = decoder.boxes[2:, 0], decoder.boxes[:, 0]
-        corners = boxes.astype(np.float64)
-        corners[:, :2] -= corners[:, 2:] / 2
-        order = range(len(cells), 0, -1)
-        kept = np.ravel(cv2.dnn.NMSBoxes(corners.tolist(), order, 0, NMS_OVERLAP))[:MAX_CANDIDATES]
+        corners = (boxes @ _TO_CORNER).tolist()
+        kept = np.array(cv2.dnn.NMSBoxes(corners, _FALLING[: len(cells)], 0, NMS_OVERLAP))[:MAX_CANDIDATES]
         return cells[kept], boxes[kept]
 
     def vectors(self, boxes: np.ndarray) -> np.ndarray:
         """Features at 3x3 points of each box, less the crop's mean, at unit length."""
-        steps = (boxes @ self._to_bins - self._first_step).astype(np.intp)
+        steps = (boxes.dot(self._to_bins) - self._first_step).astype(np.intp)
         tents = self._tents.take(steps, axis=0, mode="clip")
         # A product for each box stays small enough that BLAS starts no threads of its own.
         weights = (tents[:, 1::2, None, :, None] * tents[:, None, 0::2, None, :]).reshape(len(boxes), 9, -1)

@@ -61,3 +61,33 @@ class SizeKeeper:
         self.trusted_px += _TRUSTED_SIZE_RATE * (1 - doubt) * (extent_px - self.trusted_px)
         extent_px += settings.doubt_pull * doubt * (self.trusted_px - extent_px)
         return with_extent(Target(seen.x, seen.y, width, height), extent_px)
+
+
+class Trail:
+    """The box that steers the search. It goes on for a while after the box that is shown has stopped."""
+
+    def __init__(self, first: Target, settings: Settings, size_rate: float) -> None:
+        self.target, self._settings = first, settings
+        self._momentum, self._sizes = Momentum(), SizeKeeper(first, settings, size_rate)
+
+    def expected(self) -> Target:
+        return self._momentum.expected(self.target) if self._settings.momentum else self.target
+
+    def advance(self, seen: Target, confidence: float) -> None:
+        self._momentum.observe(self.target, seen)
+        self._move(self.target, seen, confidence)
+
+    def jump_to(self, seen: Target, confidence: float) -> None:
+        self._momentum.stop()
+        self._move(self.at_trusted_size(seen), seen, confidence)
+
+    def halt(self) -> None:
+        self._momentum.stop()
+        self.target = self.at_trusted_size(self.target)
+
+    def at_trusted_size(self, target: Target) -> Target:
+        return with_extent(target, self._sizes.trusted_px)
+
+    def _move(self, previous: Target, seen: Target, confidence: float) -> None:
+        refined = self._sizes.refined(previous, seen, confidence)
+        self.target = refined if self._settings.refine_boxes else seen

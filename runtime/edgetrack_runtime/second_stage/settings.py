@@ -16,13 +16,13 @@ class Settings:
     window_share: float = 0.5
 
     # Confidence is the mean of the first stage's peak and the learner's likeness. These are the levels needed
-    # to be anything but lost, to be found again nearby, to be tracking, and to be found far away.
+    # to be anything but lost, to be found nearby by the sweep, to be found on the trail after a deep fall,
+    # to be tracking, and to be found far away.
     lost: float = 0.35
     found_near: float = 0.45
+    found_on_trail: float = 0.5
     sure: float = 0.55
     found_far: float = 0.6
-    # The target is lost once successive frames have fallen short of `lost` by this much in all.
-    patience: float = 0.3
     # What a target's own colours usually match. Below it, doubtful and swept sightings count for less.
     colour_match: float = 0.88
     redetect: bool = True

@@ -36,7 +36,7 @@ class Sweep:
     a thumbnail, and the network is sent to the best match so far."""
 
     def __init__(self, thumbnail: Thumbnail, home: Target) -> None:
-        self._thumbnail, self.home = thumbnail, home
+        self._thumbnail, self._home = thumbnail, home
         self._reach_px = SIDE_PX * thumbnail.step
         self._neighbours = itertools.cycle(_NEIGHBOURS)
         self._tiles: Iterator[Point] = iter(())
@@ -45,7 +45,7 @@ class Sweep:
         self._turns = self._scans = 0
 
     def next_place(self, frame: np.ndarray) -> Target:
-        home, self._turns = self.home, self._turns + 1
+        home, self._turns = self._home, self._turns + 1
         # A target most often returns where it vanished, perhaps looking unlike its thumbnail.
         if self._turns % 6 == 3:
             return home
@@ -63,7 +63,7 @@ class Sweep:
                 return None
             if all(math.dist(place, tried) > self._reach_px for tried in self._tried):
                 self._tried[-1] = place
-                return Target(*place, *self.home[2:])
+                return Target(*place, *self._home[2:])
         return None
 
     def _scan(self, frame: np.ndarray) -> None:
@@ -99,4 +99,4 @@ class Sweep:
         for length, thumbnail_px in zip(frame.shape[1::-1], self._thumbnail.size, strict=True):
             count = math.ceil(length / ((_TILE_PX - thumbnail_px) * self._thumbnail.step))
             axes.append([length * (index + 0.5) / count for index in range(count)])
-        return iter(sorted(itertools.product(*axes), key=lambda centre: math.dist(centre, self.home[:2])))
+        return iter(sorted(itertools.product(*axes), key=lambda centre: math.dist(centre, self._home[:2])))

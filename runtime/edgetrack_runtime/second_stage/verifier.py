@@ -34,6 +34,7 @@ class Claim(NamedTuple):
 
 class Sighting(NamedTuple):
     target: Target
+    size_px: tuple[float, float]
     score: float
     # From about 0 to 1: the first stage's evidence, and the learner's.
     peak: float
@@ -53,10 +54,10 @@ class Verifier:
         self._present_odds = _log_odds(thresholds.present_score)
         self._odds_range = max(self._present_odds - _log_odds(thresholds.absent_score), 1.0)
 
-    def start(self, frame: np.ndarray, target: Target) -> np.ndarray:
-        """Learn the target, as it is and altered, against all around it. Returns its look."""
-        search = self._stage.searches[-1]
-        reader, choice = self._readers[search], self._stage.look(search, frame, target)
+    def start(self, choice: Choice, target: Target) -> np.ndarray:
+        """Learn the latest search's target, as it is and altered, against all around it. Returns its look."""
+        search = self._stage.latest
+        reader = self._readers[search]
         box = np.array([[0, 0, target.width, target.height]], np.float32) / np.float32(search.scale)
         rivals = reader.distinct(choice.cell)[1]
         rivals = rivals[np.abs(rivals[:, :2] / box[:, 2:]).max(1) > 0.7]
@@ -98,9 +99,8 @@ class Verifier:
             cells
         ] + self._likeness_weight * likenesses.clip(0)
         ranks = fused + settings.window_share * (decoder.windowed(fused, cells) - fused)
-        for index in np.argsort(-ranks).tolist():
-            cell = int(cells[index])
-            choice = Choice(cell, scores[index], decoder.moved(around, search.scale, cell, boxes[index]))
+        for index in (-ranks).argsort().tolist():
+            choice = decoder.candidate(around, search.scale, int(cells[index]), boxes[index])
             rival_score = max(scores[:index] + scores[index + 1 :], default=0.0)
             in_order = vectors[[index, *(other for other in range(len(vectors)) if other != index)]]
             sighting = self._sighting(choice, rival_score, float(likenesses[index]), in_order)
@@ -117,7 +117,7 @@ class Verifier:
             peak = min(max(1 + (_log_odds(choice.score) - self._present_odds) / self._odds_range, 0.0), 1.0)
             peak *= 1 - _RIVAL_DISCOUNT * min(rival_score / (choice.score + 1e-6), 1.0)
         confidence = (peak + likeness) / 2 if math.isfinite(sum(choice.target, peak + likeness)) else 0.0
-        return Sighting(choice.target, choice.score, peak, likeness, confidence, vectors)
+        return Sighting(choice.target, choice.size_px, choice.score, peak, likeness, confidence, vectors)
 
     def _is_claimed(self, sighting: Sighting, claims: Sequence[Claim]) -> bool:
         x, y = sighting.target[:2]

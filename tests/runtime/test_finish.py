@@ -1,0 +1,36 @@
+import math
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgetrack_runtime.decode import Choice
+from edgetrack_runtime.geometry import Target
+from edgetrack_runtime.second_stage.finish import Finisher
+
+FIRST = Target(100, 100, 40, 40)
+
+
+def finisher(seen=FIRST):
+    return Finisher(FIRST, Choice(0, 1.0, seen, seen[2:]))
+
+
+def test_the_size_goes_half_way_to_the_networks():
+    assert finisher().box(FIRST, (40, 40)) == FIRST
+    assert finisher().box(FIRST, (57.6, 57.6)) == pytest.approx((100, 100, 48, 48))
+
+
+def test_part_of_the_users_framing_is_kept():
+    tight = Target(96, 100, 32, 32)
+    x, y, width, height = finisher(tight).box(tight, tight[2:])
+    assert 96 < x < 100 and y == 100 and 32 < width == height < 40
+
+
+def test_a_first_answer_on_another_object_is_ignored():
+    assert finisher(Target(140, 100, 20, 60)).box(FIRST, (40, 40)) == FIRST
+
+
+@given(st.floats(), st.floats())
+def test_any_size_from_a_network_gives_a_sane_box(width, height):
+    box = finisher(Target(100, 100, width, height)).box(FIRST, (height, width))
+    assert math.isfinite(sum(box)) and 24 < min(box[2:]) <= max(box[2:]) < 65
