@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from itertools import islice, pairwise
 from pathlib import Path
 
@@ -26,6 +27,8 @@ from edgetrack_runtime.backends import open_backend
 from edgetrack_runtime.first_stage import FirstStage
 
 PI4_CACHE_BYTES = 1 << 20
+# One pass over a few sequences is mostly chance, so adaptation is also scored from later starts.
+STARTS = 6
 
 
 def pruning(options) -> None:
@@ -78,16 +81,37 @@ def tokens(options) -> None:
 def adapt(options) -> None:
     """Learn from the first third of the drone sequences, and score the rest. The weights are thrown away."""
     with tempfile.TemporaryDirectory() as scratch:
-        site, later = Path(scratch, "site"), Path(scratch, "later")
+        site, later, out = (Path(scratch, name) for name in ("site", "later", "adapted.safetensors"))
         for sequence in labelled_sequences(options.data):
             if sequence.name.startswith(("uav", "dtb")):
                 frames = labelled_frames(sequence)
                 write_sequence(site / sequence.name, islice(frames, len(sequence.boxes) // 3))
                 write_sequence(later / sequence.name, frames)
-        command = "adapt", "--data", site, "--check", later, "--out", Path(scratch, "adapted.safetensors")
+        command = "adapt", "--data", site, "--check", later, "--out", out
         started_s = time.monotonic()
         subprocess.run([sys.executable, "-m", "edgetrack", *command], check=True)
         print(f"{time.monotonic() - started_s:.0f} s")
+        models = {"before": "built-in", "after": out}
+        bundles = {
+            name: harness.export(harness.load(path, options.checkpoints)) for name, path in models.items()
+        }
+        trackers = {name: harness.track(bundle) for name, bundle in bundles.items()}
+        passes = [harness.race(trackers, _from_share(later, start / STARTS)) for start in range(STARTS)]
+        steps = one_step_overlaps(bundles, later)
+    rows = []
+    for name in bundles:
+        aucs = [tallies[name].aucs.mean() for tallies in passes]
+        rows.append(
+            (name, " ".join(f"{auc:.1f}" for auc in aucs), f"{np.mean(aucs):.1f}", f"{steps[name]:.1f}")
+        )
+    harness.print_table(("Model", "AUC from each start", "Mean", "One-step IoU"), rows)
+
+
+def _from_share(data: Path, share: float) -> Iterator[harness.Footage]:
+    """Each sequence, from that share of the way through its frames with a target."""
+    for sequence in labelled_sequences(data):
+        visible = np.flatnonzero(np.isfinite(sequence.boxes[:, 0]))
+        yield islice(labelled_frames(sequence), visible[int(share * len(visible))], None)
 
 
 def one_step_overlaps(bundles: dict, data: Path) -> dict[str, float]:

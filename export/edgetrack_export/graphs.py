@@ -14,6 +14,7 @@ from edgetrack_export.passes.merge_linear import merge_linear_layers
 from edgetrack_export.passes.pixels import take_bgr_bytes
 from edgetrack_export.passes.split import OPSET, SearchPorts, split_template
 from edgetrack_runtime.manifest import (
+    IS_FIRST,
     PRIOR,
     RECENT_CROP,
     SEARCH_CROP,
@@ -39,6 +40,8 @@ def input_shapes(model: TrackerModel, sizes_px: list[int]) -> dict[str, Shapes]:
     shapes: dict[str, Shapes] = {TEMPLATE_GRAPH: dict.fromkeys(crops, (1, 3, template_px, template_px))}
     if model.takes_template_size:
         shapes[TEMPLATE_GRAPH][TEMPLATE_SIZE] = (1, 2)
+    if model.takes_is_first:
+        shapes[TEMPLATE_GRAPH][IS_FIRST] = (1, 1)
     for name, size_px in search_names(sizes_px).items():
         shapes[name] = {SEARCH_CROP: (1, 3, size_px, size_px)}
         if model.takes_prior:

@@ -56,11 +56,16 @@ class TrackerModel(nn.Module):
     normalisation = Normalisation()
     # Whether `template` takes a second, recent crop of the target.
     takes_recent_crop = False
-    # Whether its last argument is (batch, 2): the target's width and height in template pixels.
+    # Whether its next argument is (batch, 2): the target's width and height in template pixels.
     takes_template_size = False
     # Whether `search` takes a third argument, (batch, 3): the previous width and height in crop pixels,
     # and frame pixels per crop pixel.
     takes_prior = False
+
+    @property
+    def takes_is_first(self) -> bool:
+        """Whether `template` ends with (batch, 1): one for a first template, and zero for a refresh."""
+        return False
 
     def arguments(self, graph_inputs: Iterable[Tensor]) -> list[Tensor]:
         """A graph's inputs as `template` or `search` takes them."""

@@ -36,7 +36,7 @@ def describe(
         for name, size_px in search_names(sizes_px).items()
     )
     return Manifest(
-        format_version=2 if model.takes_template_size else 1,
+        format_version=3 if model.takes_is_first else 2 if model.takes_template_size else 1,
         family=family,
         board=board,
         crop=model.crop,

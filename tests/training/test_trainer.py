@@ -1,7 +1,9 @@
+import re
 import subprocess
 import sys
 from itertools import islice
 
+import numpy as np
 import pytest
 import torch
 
@@ -12,6 +14,11 @@ from edgetrack.training.pairs import PairSampler
 from edgetrack.training.recipe import Recipe, make_recipe
 from edgetrack.training.trainer import Trainer, load_own_model, starting_model
 from edgetrack_export.checkpoint import read_checkpoint, write_checkpoint
+from edgetrack_export.pipeline import export_model
+from edgetrack_profiles.board import load_board
+from edgetrack_runtime.backends import open_backend
+from edgetrack_runtime.first_stage import FirstStage
+from edgetrack_runtime.scene import moving_target
 from support import edgetrack, succeeded
 
 
@@ -95,7 +102,7 @@ def test_two_processes_share_their_gradients(cache_path, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("part", "names"), [("adapter", {"adapter"}), ("both", {"adapter", "search_positions"})]
+    ("part", "names"), [("adapter", {"adapter", "embed"}), ("positions", {"site_positions"})]
 )
 def test_adapt_changes_only_its_part(footage, tmp_path, part, names):
     out = tmp_path / "site.safetensors"
@@ -103,18 +110,42 @@ def test_adapt_changes_only_its_part(footage, tmp_path, part, names):
         edgetrack("adapt", "--data", footage, "--out", out, "--steps", 2, "--part", part)
     ).stdout
     assert "before" in printed and "after" in printed
-    old, new = read_checkpoint(BUILTIN_CHECKPOINT).weights, read_checkpoint(out).weights
+    old, new = load_own_model(BUILTIN_CHECKPOINT).state_dict(), read_checkpoint(out).weights
+    assert old.keys() == new.keys()
     assert {key.split(".")[0] for key in old if not torch.equal(old[key], new[key])} == names
-    assert torch.equal(old["search_positions"][:, 64:], new["search_positions"][:, 64:])
 
 
-def test_a_run_that_had_no_outline_opens_and_continues(cache_path, tmp_path):
+def test_a_refreshed_template_restores_the_adapted_positions():
+    model = load_own_model(BUILTIN_CHECKPOINT)
+    original = export_model(model, "original", load_board("cpu")).bundle
+    model.site_positions.normal_(0, 0.2, generator=torch.Generator().manual_seed(0))
+    adapted = export_model(model, "adapted", load_board("cpu")).bundle
+    assert (original.manifest.format_version, adapted.manifest.format_version) == (2, 3)
+    frame, box = next(moving_target(1, seed=0))
+
+    def boxes(bundle, is_refreshed):
+        stage = FirstStage(bundle.manifest, open_backend(bundle).bind())
+        stage.start(frame, target := stage.rule.target(box))
+        if is_refreshed:
+            stage.set_template(stage.cut_template(frame, target))
+        stage.locate(frame, target)
+        return stage.latest.decoder.boxes
+
+    assert not np.allclose(boxes(adapted, False), boxes(original, False), atol=0.1)
+    np.testing.assert_allclose(boxes(adapted, True), boxes(original, False), atol=0.01)
+
+
+def test_a_run_that_had_no_outline_or_site_positions_opens_and_continues(cache_path, tmp_path):
     trainer, batches = start(cache_path, tmp_path)
     list(islice(trainer.run(batches), 2))
     trainer.save()
     for path in tmp_path.glob("*.safetensors"):
         saved = read_checkpoint(path)
-        kept = {key: tensor.clone() for key, tensor in saved.weights.items() if "outline." not in key}
+        kept = {
+            key: tensor.clone()
+            for key, tensor in saved.weights.items()
+            if not re.search("outline|site_", key)
+        }
         write_checkpoint(kept, saved.metadata, path)
     model = load_own_model(tmp_path / "model.safetensors")
     wide, tall = (

@@ -125,7 +125,7 @@ def adapt(
     ] = None,
     out: Annotated[Path, typer.Option(metavar="FILE.safetensors")] = Path("adapted.safetensors"),
     part: Annotated[Part, typer.Option(help="What to tune.")] = Part.both,
-    steps: Annotated[int, typer.Option(min=1)] = 500,
+    steps: Annotated[int, typer.Option(min=1)] = 800,
     check: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Other clips to score on. [default: those of --data]")
     ] = None,
@@ -146,8 +146,7 @@ def adapt(
     clips, scored = labelled_sequences(data), labelled_sequences(check or data)
     model = load_own_model(checkpoint or BUILTIN_CHECKPOINT)
     before, recipe = adaptation.model_auc(model, scored), adaptation.adaptation_recipe(model, steps)
-    count = adaptation.open_only(model, part.value)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, adaptation.tuning(model, part.value) as count:
         with writing_cache(path := Path(scratch, "site.h5")) as cache:
             preparation.prepare(clips, cache, frames_per_track=100)
         trainer = Trainer(model, recipe, None)

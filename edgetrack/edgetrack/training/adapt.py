@@ -1,9 +1,12 @@
 """Fitting a trained model to a new site through a few of its parameters."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
+from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from edgetrack.datasets.sequences import Sequence
 from edgetrack.evaluation import evaluate, overall
@@ -14,7 +17,7 @@ from edgetrack_profiles.board import load_board
 from edgetrack_runtime.backends import open_backend
 from edgetrack_runtime.track import Track
 
-ADAPTED_POSITIONS = 64
+_RANK = 5
 
 Part = Literal["adapter", "positions", "both"]
 
@@ -25,7 +28,8 @@ def adaptation_recipe(model: GatedTracker, steps: int) -> Recipe:
         preset="nano" if name == "nano" else "base",
         steps=steps,
         video_share=1.0,
-        learning_rate=4e-3,
+        strangers=False,
+        learning_rate=2e-3,
         warmup_steps=20,
         decay_share=1.0,
         hard_gates_from_step=0,
@@ -34,18 +38,36 @@ def adaptation_recipe(model: GatedTracker, steps: int) -> Recipe:
     )
 
 
-def open_only(model: GatedTracker, part: Part) -> int:
-    """Freeze all but `part`, norm statistics included. Returns the number of values left to learn."""
+class _LowRankChange(nn.Module):
+    """Adds to a convolution's weight, and starts at zero."""
+
+    def __init__(self, weight: Tensor) -> None:
+        super().__init__()
+        inputs = weight[0].numel()
+        self.down = nn.Parameter(torch.randn(_RANK, inputs) / inputs**0.5)
+        self.up = nn.Parameter(torch.zeros(len(weight), _RANK))
+        self._scale = float(weight.flatten(1).norm(dim=1).mean())
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight + self._scale * (self.up @ self.down).view_as(weight)
+
+
+@contextmanager
+def tuning(model: GatedTracker, part: Part) -> Iterator[int]:
+    """Freeze all but `part`, norm statistics included. Gives the number of values left to learn."""
     model.eval().requires_grad_(False)
-    count = 0
+    projection = model.embed[-1]
+    assert isinstance(projection, nn.Conv2d)
     if part != "positions":
-        count += sum(weight.numel() for weight in model.adapter.requires_grad_(True).parameters())
-    if part != "adapter":
-        table = model.search_positions.requires_grad_(True)
-        is_adapted = (torch.arange(table.shape[1]) < ADAPTED_POSITIONS)[:, None]
-        table.register_hook(lambda gradient: gradient * is_adapted.to(gradient.device))
-        count += ADAPTED_POSITIONS * table.shape[2]
-    return count
+        # Both stages match on the embedding, which the adapter before the head cannot reach.
+        torch.manual_seed(0)
+        parametrize.register_parametrization(projection, "weight", _LowRankChange(projection.weight))
+        model.adapter.fc2.requires_grad_(True)
+    model.site_positions.requires_grad_(part != "adapter")
+    yield sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    model.requires_grad_(False)
+    if part != "positions":
+        parametrize.remove_parametrizations(projection, "weight")
 
 
 def model_auc(model: GatedTracker, sequences: Iterable[Sequence]) -> float:

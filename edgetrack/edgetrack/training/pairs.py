@@ -136,7 +136,7 @@ class PairSampler(torch.utils.data.Dataset[Batch]):
         """Crop, box, `present`, frame id and `stranger`."""
         first, end = self._starts[track : track + 2]
         other = self._other_view(rng, track)
-        has_strangers = len(self._starts) > 2
+        has_strangers = self._recipe.strangers and len(self._starts) > 2
         shares = np.cumsum([ABSENT_SHARE, STRANGER_SHARE * has_strangers, RIVAL_SHARE * has_strangers])
         while True:
             start, seed = int(rng.integers(first, end)), rng.integers(1 << 62)

@@ -19,6 +19,8 @@ class Recipe(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     # For each process.
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
     video_share: Share = 0.6
+    # Whether some searches show another of the cache's objects, alone or beside the target.
+    strangers: bool = True
     # Before this batch, most search crops are four cells narrower, at the same scale, and cost about half.
     small_search_batches: Annotated[int, msgspec.Meta(ge=0)] = 0
     # Freeze the embedding and read the cache's tokens, in the batches that they were stored in.

@@ -141,8 +141,9 @@ class Trainer:
     def _restore(self, path: Path) -> None:
         saved = read_checkpoint(path)
         slots: dict[str, Tensor] = {key: tensor for key, tensor in saved.weights.items() if "/" in key}
-        # A run that release 0.1 began has no outline.
+        # A run that an earlier release began lacks some of these.
         weights = self.model.outline.state_dict(prefix="model.outline.")
+        weights["model.site_positions"] = self.model.site_positions.detach()
         weights |= {key: tensor for key, tensor in saved.weights.items() if key not in slots}
         if weights.keys() != self._objective.state_dict().keys():
             raise EdgetrackError(

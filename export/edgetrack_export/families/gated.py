@@ -27,6 +27,7 @@ from edgetrack_runtime.manifest import Crop, Decode, Layout
 from edgetrack_runtime.second_stage.embedder import CLIP_MEAN, CLIP_STD
 
 STRIDE_PX = 16
+SITE_POSITIONS = 64
 CLIP = Normalisation(rgb=True, mean=CLIP_MEAN, std=CLIP_STD)
 
 
@@ -92,11 +93,16 @@ class Outline(nn.Module):
         return kernel_weights, marks, shape @ self.vectors[3:]
 
 
-def _with_outline(weights: Weights) -> Weights:
-    """Checkpoints from release 0.1 have no outline."""
+def _completed(weights: Weights) -> Weights:
+    """Checkpoints from before release 0.2 have no outline, and from before 0.3 no site positions."""
     if (bias := weights.get("template_bias")) is None:
         return weights
-    return {"outline.focus": torch.zeros(()), "outline.vectors": torch.zeros(5, bias.numel())} | weights
+    shapes = {
+        "outline.focus": (),
+        "outline.vectors": (5, bias.numel()),
+        "site_positions": (1, SITE_POSITIONS, bias.numel()),
+    }
+    return {name: torch.zeros(shape) for name, shape in shapes.items()} | weights
 
 
 class GatedTracker(TrackerModel):
@@ -128,6 +134,8 @@ class GatedTracker(TrackerModel):
             nn.Parameter(nn.init.trunc_normal_(torch.empty(1, cells, width), std=0.02))
             for cells in (template_cells, search_cells)
         )
+        # What `adapt` adds to the first search positions. It is kept apart so that a refresh can undo it.
+        self.site_positions = nn.Parameter(torch.zeros(1, SITE_POSITIONS, width), requires_grad=False)
         self.outline = Outline(width, preset.template_px)
         self.match = nn.Sequential(*conv_norm(template_cells, 64), nn.ReLU(), *_separable(64, width, 5)[:-1])
         self.blocks = nn.ModuleList(
@@ -150,18 +158,27 @@ class GatedTracker(TrackerModel):
     def token_gates(self) -> list[TokenGate]:
         return [gate for gate in self.gates.values() if isinstance(gate, TokenGate)]
 
-    def template(self, *crops: Tensor) -> TemplateState:
-        crop, size_px = crops
-        return self.encode_template(self.embed(crop), size_px)
+    @property
+    def takes_is_first(self) -> bool:
+        added = self.site_positions
+        return added.requires_grad or (not added.is_meta and bool(added.any()))
 
-    def encode_template(self, embedded: Tensor, size_px: Tensor) -> TemplateState:
-        """The correlation kernel, an offset for the search tokens, then the tokens that each block sees."""
+    def template(self, *crops: Tensor) -> TemplateState:
+        crop, *numbers = crops
+        return self.encode_template(self.embed(crop), *numbers)
+
+    def encode_template(
+        self, embedded: Tensor, size_px: Tensor, is_first: Tensor | None = None
+    ) -> TemplateState:
+        """The correlation kernel, an offset for the search tokens, the share of the site's positions, and
+        then the tokens that each block sees."""
+        site_share = torch.ones_like(size_px[:, :1]) if is_first is None else is_first
         kernel_weights, marks, offset = self.outline(size_px)
         tokens = [to_tokens(embedded) + marks + (self.template_bias + self.template_positions)]
         for block in list(self.blocks)[:-1]:
             assert isinstance(block, Block)
             tokens.append(block.feed_forward(block.attend(tokens[-1])[0]))
-        return F.normalize(embedded, dim=1) * kernel_weights, offset, *tokens
+        return F.normalize(embedded, dim=1) * kernel_weights, offset, site_share[..., None], *tokens
 
     def search(self, crop: Tensor, state: TemplateState, *prior: Tensor) -> Candidates:
         embedded = self.embed(crop)
@@ -170,10 +187,15 @@ class GatedTracker(TrackerModel):
         return Candidates(scores, prediction.boxes, embedded)
 
     def locate(self, embedded: Tensor, state: TemplateState) -> Prediction:
-        kernel, offset, *template = state
+        kernel, offset, site_share, *template = state
         cells = int(embedded.shape[-1])
         positions = cell_positions(centred_grid(STRIDE_PX, cells), cells).to(embedded.device)
         tokens = to_tokens(embedded + self.match(pixel_correlation(embedded, kernel)))
+        if self.takes_is_first:
+            rest = self.search_positions.shape[1] - SITE_POSITIONS
+            offset = offset + site_share * middle_positions(
+                F.pad(self.site_positions, (0, 0, 0, rest)), cells
+            )
         tokens = tokens + (offset + self.search_bias + middle_positions(self.search_positions, cells))
         tokens, gates = self._encode(tokens, template)
         outputs = self.predict(self.head(to_map(tokens + self.adapter(tokens)))).flatten(2).float()
@@ -214,7 +236,7 @@ FAMILIES = [
     Family(
         f"edgetrack-{name}",
         partial(GatedTracker, preset),
-        _with_outline,
+        _completed,
         origin=_ORIGINS[name],
         group="edgetrack",
     )
