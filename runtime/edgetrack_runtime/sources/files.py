@@ -56,7 +56,7 @@ def frame_rate(capture: cv2.VideoCapture) -> float | None:
 
 def _open_video(path: Path) -> cv2.VideoCapture:
     # With one thread a core, the decoder stalls whenever tracking takes a core. OpenCV 4.6 offers no choice.
-    threads = min(cv2.getNumberOfCPUs() + 3, _MAX_DECODER_THREADS)
+    threads = min(cv2.getNumberOfCPUs() + 1, _MAX_DECODER_THREADS)
     options = [cv2.CAP_PROP_N_THREADS, threads] if hasattr(cv2, "CAP_PROP_N_THREADS") else []
     # An absolute path cannot be taken for a protocol, such as concat: or http:.
     return cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG, options)
