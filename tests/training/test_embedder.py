@@ -52,7 +52,8 @@ def test_the_embedder_decides_from_off_the_frame_loop(model_path, monkeypatch, c
     seen = set()
     for _ in range(7):
         seen |= {
-            refresher.observe(later, Sighting(target, target[2:], 1, 1, 1, 1, look[None]), target) for _ in range(30)
+            refresher.observe(later, Sighting(target, target[2:], 1, 1, 1, 1, look[None]), target)
+            for _ in range(30)
         }
         embedder._worker.submit(int).result()
     assert seen - {None} == events

@@ -75,6 +75,11 @@ def test_a_bad_setting_is_named(setting):
         make_recipe(None, [setting])
 
 
+def test_a_number_may_start_with_its_point():
+    recipe = make_recipe(None, ["weight_decay=.05", "teacher=./v3.pth"])
+    assert (recipe.weight_decay, recipe.teacher) == (0.05, "./v3.pth")
+
+
 def test_two_processes_share_their_gradients(cache_path, tmp_path):
     torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"
     options = (

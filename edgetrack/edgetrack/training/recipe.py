@@ -1,5 +1,6 @@
 """Every choice that shapes a training run."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -59,7 +60,8 @@ def make_recipe(path: Path | None, settings: list[str], base: Recipe | None = No
     try:
         fields = msgspec.structs.asdict(base or Recipe())
         fields |= msgspec.toml.decode(path.read_text(encoding="utf-8-sig")) if path else {}
-        fields |= {name: value for name, _, value in (setting.partition("=") for setting in settings)}
+        for name, _, value in (setting.partition("=") for setting in settings):
+            fields[name] = re.sub(r"^(?=\.\d[\de-]*$)", "0", value)  # msgspec reads 0.05, but not .05
         return msgspec.convert(fields, Recipe, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise EdgetrackError(f"The recipe is not valid: {error}") from error
