@@ -58,4 +58,6 @@ def blacked_out(footage: Footage, before: int = 20, black: int = 300, after: int
             width, centre = frame.shape[1], last_seen[0] + last_seen[2] / 2
             # Stop short of the frame's edge, which would cut the target in two.
             shift = round(np.clip((centre + width / 2) % width, last_seen[2], width - last_seen[2]) - centre)
-        yield np.roll(frame, shift, axis=1), box + np.array([shift, 0, 0, 0])
+        # A target that walks out of one side of the rolled picture comes in at the other.
+        left = (box[0] + box[2] / 2 + shift) % width - box[2] / 2
+        yield np.roll(frame, shift, axis=1), np.array([left, *box[1:]])
