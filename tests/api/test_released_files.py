@@ -1,4 +1,4 @@
-"""Files that version 1 wrote. They are never made again: each later version must still open them."""
+"""Files of each released format. They are never made again: each later version must still open them."""
 
 import json
 
@@ -22,11 +22,13 @@ FILES = ROOT / "tests" / "fixtures" / "v1"
 
 
 @pytest.mark.parametrize("plain", [True, False])
-def test_the_bundle_passes_its_self_test_and_tracks(plain):
-    bundle = read_bundle(FILES / "toy.etb")
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_the_bundle_passes_its_self_test_and_tracks(version, plain):
+    bundle = read_bundle(path := FILES.with_name(f"v{version}") / "toy.etb")
+    assert bundle.manifest.format_version == version
     run_self_test(open_backend(bundle).bind(), bundle)
     frames, truth = zip(*moving_target(15, 0, 320, 240), strict=True)
-    with Tracker(FILES / "toy.etb", plain=plain) as tracker:
+    with Tracker(path, plain=plain) as tracker:
         tracker.init(frames[0], truth[0])
         boxes = [tracker.update(frame).box for frame in frames[1:]]
     assert centre_distances(np.array(boxes), np.array(truth[1:])).max() < 10
