@@ -19,8 +19,8 @@ def test_only_steady_motion_is_expected_to_go_on(path, expected_x):
     assert momentum.expected(targets[-1]) == pytest.approx((expected_x, 50, 20, 20), abs=0.1)
 
 
-def width_after(growths, confidence=0.9):
-    keeper = SizeKeeper(target := Target(0, 0, 40, 40), Settings(), size_rate=1.0)
+def width_after(growths, confidence=0.9, steadies=True):
+    keeper = SizeKeeper(target := Target(0, 0, 40, 40), Settings(), steadies)
     for growth in growths:
         target = keeper.refined(
             target, Target(0, 0, growth * target.width, growth * target.height), confidence
@@ -28,10 +28,8 @@ def width_after(growths, confidence=0.9):
     return target.width
 
 
-def test_a_box_strays_slowly_from_its_usual_size_and_returns_at_once():
-    assert width_after([1.2]) == pytest.approx(40 * 1.2)
-    assert width_after([1.2, 1.2]) == pytest.approx(48 * 1.09)
-    assert width_after([1.2, 0.9]) == pytest.approx(48 * 0.9)
+def test_a_size_that_the_published_loop_has_smoothed_is_left_alone():
+    assert width_after([1.08] * 20, confidence=0.5, steadies=False) == pytest.approx(40 * 1.08**20)
 
 
 def test_doubt_holds_a_box_near_its_trusted_size():

@@ -69,6 +69,14 @@ def test_a_hidden_target_is_lost_at_once_and_found_as_it_returns():
     assert results[-1].state == "tracking" and overlap(results[-1], box) > 0.7
 
 
+def test_a_target_that_approaches_fast_is_boxed_without_lag():
+    sides = np.round(40 * 1.06 ** np.arange(37)).astype(int)
+    boxes = [(320 - side // 2, 240 - side // 2, side, side) for side in sides.tolist()]
+    tracker = Tracker()
+    tracker.init(scene((LOOK, boxes[0])), boxes[0])
+    assert min(overlap(tracker.update(scene((LOOK, box))), box) for box in boxes[1:]) > 0.78
+
+
 @pytest.mark.parametrize(("first_left", "left", "learns"), [(200, 200, True), (200, 0, False), (0, 0, True)])
 def test_nothing_is_learnt_from_a_target_that_has_reached_the_edge(stage, first_left, left, learns):
     first, frame = (scene((LOOK, (x, 100, 60, 70))) for x in (first_left, left))

@@ -55,7 +55,7 @@ class Finder:
         self._best_held = max(self._best_held, held.confidence)
         if place := self._sweep.best_lead(frame, held.target):
             rival = judge.look(frame, place, claims)
-            if rival.confidence > self._best_held and (
+            if rival.confidence > self._best_held - _RIVAL_MARGIN and (
                 judge.evidence(frame, rival) > judge.evidence(frame, held) + _RIVAL_MARGIN
             ):
                 return rival

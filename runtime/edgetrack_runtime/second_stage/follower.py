@@ -29,8 +29,8 @@ class Follower:
         seen = stage.look(stage.searches[-1], frame, target)
         look = self._judge.start(frame, target, seen)
         self._refresher.start(stage.cut_template(frame, target, is_first=True), look)
-        size_rate = settings.size_rate if stage.manifest.decode.size_rate is None else 1.0
-        self._trail, self._finisher = Trail(target, settings, size_rate), Finisher(target, seen)
+        steadies_size = settings.refine_boxes and stage.manifest.decode.size_rate is None
+        self._trail, self._finisher = Trail(target, settings, steadies_size), Finisher(target, seen)
         # Of the latest loss.
         self._finder: Finder | None = None
         self._shown, self._confidence, self._likeness, self._frames_since_lesson = target, 1.0, 0.0, 0

@@ -6,7 +6,6 @@ from edgetrack_runtime.second_stage.settings import Settings
 _VELOCITY_RATE = 0.4
 _STEADINESS_RATE = 0.1
 _TRUSTED_SIZE_RATE = 0.1
-_USUAL_SIZE_RATE = 0.003
 # Doubt grows from none to full over this fall in confidence, after the first twentieth.
 _DOUBT_RANGE = 0.2
 
@@ -39,47 +38,50 @@ def with_extent(target: Target, extent_px: float) -> Target:
 
 
 class SizeKeeper:
-    """A box that swells onto clutter, or shrinks onto a part, is seldom right again. Its shape is free."""
+    """Remembers the last size that was in no doubt.
 
-    def __init__(self, first: Target, settings: Settings, size_rate: float) -> None:
-        self._settings, self._size_rate = settings, size_rate
-        # The extent over the last few frames without doubt, and over the last few hundred frames.
-        self.trusted_px = self._usual_px = context_extent(first.width, first.height)
+    Where the published loop takes each size as it comes, a doubtful box swells onto clutter, so this steadies
+    it. A harder brake would lose a target that approaches.
+    """
+
+    def __init__(self, first: Target, settings: Settings, steadies: bool) -> None:
+        self._settings, self._steadies = settings, steadies
+        self.trusted_px = context_extent(first.width, first.height)
         self._usual_confidence = 0.9
 
     def refined(self, previous: Target, seen: Target, confidence: float) -> Target:
         settings, fall = self._settings, self._usual_confidence - confidence
         doubt = min(max((fall - 0.05) / _DOUBT_RANGE, 0.0), 1.0)
         self._usual_confidence -= (0.01 if fall > 0 else 0.1) * fall
-        width = previous.width + self._size_rate * (seen.width - previous.width)
-        height = previous.height + self._size_rate * (seen.height - previous.height)
-        extent_px = context_extent(previous.width, previous.height)
-        change_px = context_extent(width, height) - extent_px
-        is_straying = (change_px > 0) == (extent_px > self._usual_px)
-        extent_px += change_px * (settings.straying_share if is_straying else 1.0)
-        self._usual_px += _USUAL_SIZE_RATE * (extent_px - self._usual_px)
+        x, y, width, height = seen
+        if self._steadies:
+            width = previous.width + settings.size_rate * (width - previous.width)
+            height = previous.height + settings.size_rate * (height - previous.height)
+        extent_px = context_extent(width, height)
         self.trusted_px += _TRUSTED_SIZE_RATE * (1 - doubt) * (extent_px - self.trusted_px)
+        if not self._steadies:
+            return seen
         extent_px += settings.doubt_pull * doubt * (self.trusted_px - extent_px)
-        return with_extent(Target(seen.x, seen.y, width, height), extent_px)
+        return with_extent(Target(x, y, width, height), extent_px)
 
 
 class Trail:
     """The box that steers the search. It goes on for a while after the box that is shown has stopped."""
 
-    def __init__(self, first: Target, settings: Settings, size_rate: float) -> None:
+    def __init__(self, first: Target, settings: Settings, steadies_size: bool) -> None:
         self.target, self._settings = first, settings
-        self._momentum, self._sizes = Momentum(), SizeKeeper(first, settings, size_rate)
+        self._momentum, self._sizes = Momentum(), SizeKeeper(first, settings, steadies_size)
 
     def expected(self) -> Target:
         return self._momentum.expected(self.target) if self._settings.momentum else self.target
 
     def advance(self, seen: Target, confidence: float) -> None:
         self._momentum.observe(self.target, seen)
-        self._move(self.target, seen, confidence)
+        self.target = self._sizes.refined(self.target, seen, confidence)
 
     def jump_to(self, seen: Target, confidence: float) -> None:
         self._momentum.stop()
-        self._move(self.at_trusted_size(seen), seen, confidence)
+        self.target = self._sizes.refined(self.at_trusted_size(seen), seen, confidence)
 
     def halt(self) -> None:
         self._momentum.stop()
@@ -87,7 +89,3 @@ class Trail:
 
     def at_trusted_size(self, target: Target) -> Target:
         return with_extent(target, self._sizes.trusted_px)
-
-    def _move(self, previous: Target, seen: Target, confidence: float) -> None:
-        refined = self._sizes.refined(previous, seen, confidence)
-        self.target = refined if self._settings.refine_boxes else seen

@@ -31,12 +31,10 @@ class Settings:
     momentum: bool = True
 
     refine_boxes: bool = True
-    # Only this share is taken of a change in size that leads away from the usual one.
-    straying_share: float = 0.45
-    # In full doubt, a box goes this share of the way back to its last trusted size, each frame.
-    doubt_pull: float = 0.1
-    # For models whose published loop does not smooth the size.
+    # For models whose published loop does not smooth the size: the share of a change that is taken, and
+    # how far a box in full doubt goes back to its last trusted size, each frame.
     size_rate: float = 0.6
+    doubt_pull: float = 0.1
 
     refresh: bool = True
     # Cosine distance between the target's look and the template's.
