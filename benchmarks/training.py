@@ -167,9 +167,7 @@ def losses(options) -> None:
         list(Trainer(model, recipe, folder).run(PairSampler(options.cache, model.crop, recipe)))
         bundles[name] = harness.export(model.eval())
     trackers = {
-        (name, plain): harness.track(bundles[name], plain, learner="ridge-closed-form")
-        for name in bundles
-        for plain in (True, False)
+        (name, plain): harness.track(bundles[name], plain) for name in bundles for plain in (True, False)
     }
     tallies, steps = (
         harness.race(trackers, harness.footage(options.data)),

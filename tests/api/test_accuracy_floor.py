@@ -8,4 +8,4 @@ from edgetrack.evaluation import evaluate, overall
 def test_the_built_in_model(shared):
     tracker = Tracker(threads=1)
     scores = [evaluate(tracker, sequence) for sequence in labelled_sequences(shared / "footage/dev")]
-    assert overall(scores).auc > 58.5
+    assert overall(scores).auc > 60
